@@ -6,10 +6,7 @@ use axum::{
     Json,
     body::{Body, to_bytes},
     extract::{Query, State},
-    http::{
-        StatusCode,
-        header::{CACHE_CONTROL, CONTENT_TYPE},
-    },
+    http::{StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
 };
 use schemars::JsonSchema;
@@ -44,7 +41,7 @@ async fn export(State(admin): State<Admin>) -> Result<impl IntoResponse> {
     let stream = futures_util::stream::poll_fn(move |context| {
         pieces.poll_recv(context).map(|piece| piece.map(Ok::<_, Infallible>))
     });
-    Ok(([(CONTENT_TYPE, MEDIA_TYPE), (CACHE_CONTROL, "no-store")], Body::from_stream(stream)))
+    Ok(([(CONTENT_TYPE, MEDIA_TYPE)], Body::from_stream(stream)))
 }
 
 async fn import(State(admin): State<Admin>, Query(query): Query<ImportQuery>, body: Body) -> Result<Json<Imported>> {

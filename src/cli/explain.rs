@@ -9,7 +9,13 @@ use std::{
 use http::{HeaderValue, Method, header::CONTENT_TYPE};
 use serde_json::{Map, Value, json};
 
-use super::{Failure, Result, headers::Headers, print, setup::Setup};
+use super::{
+    Failure, Result,
+    headers::Headers,
+    print,
+    setup::Setup,
+    terminal::{print_json, printable},
+};
 use crate::{
     config::{Action, Config, OnMissingKey, Once, Webhook},
     fields::Json,
@@ -70,7 +76,7 @@ pub fn run(args: &Args) -> Result {
         },
     }
     facts.add("skipped", skipped);
-    if args.json { print(format_args!("{:#}", Value::from(facts.0))) } else { print(facts.table()) }
+    if args.json { print_json(&facts.0) } else { print(facts.table()) }
 }
 
 fn request(args: &Args, config: &Config) -> Result<Request> {
@@ -198,10 +204,7 @@ impl Facts {
                 .unwrap_or_else(|| vec![if value.is_null() { json!("(none)") } else { value.clone() }]);
             for (index, value) in values.iter().enumerate() {
                 let label = if index == 0 { name.replace('_', " ") } else { String::new() };
-                lines.push(format!(
-                    "{label:<18} {}",
-                    value.as_str().unwrap_or_default().replace(char::is_control, "\u{fffd}")
-                ));
+                lines.push(format!("{label:<18} {}", printable(value.as_str().unwrap_or_default())));
             }
         }
         lines.join("\n")

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{
     Failure, Result, block_on,
-    client::{AdminFlags, Client, columns, print_json, printable},
-    print,
+    client::{AdminFlags, Client},
+    terminal::{columns, printable, report},
 };
 use crate::{
     admin::{Dropped, EventDetail, EventPage, EventSummary, RevisionsReset},
@@ -77,19 +77,19 @@ pub fn run(args: &Args) -> Result {
     let client = args.admin.client()?;
     block_on(Some(NonZeroUsize::MIN), async {
         match &args.command {
-            Command::List(listing) => args.report(&list(&client, listing).await?, page),
-            Command::Show { id } => args.report(&client.get(&format!("/api/inbox/{id}"), &[]).await?, detail),
+            Command::List(listing) => report(args.json, &list(&client, listing).await?, page),
+            Command::Show { id } => report(args.json, &client.get(&format!("/api/inbox/{id}"), &[]).await?, detail),
             Command::Redeliver { ids, force } => {
                 for_each(ids, async |id| {
                     let event = client.post(&format!("/api/inbox/{id}/redeliver"), &json!({ "force": force })).await?;
-                    args.report(&event, |it: &EventSummary| format!("Event {} is queued.", it.id))
+                    report(args.json, &event, |it: &EventSummary| format!("Event {} is queued.", it.id))
                 })
                 .await
             }
             Command::Drop { ids } => {
                 for_each(ids, async |id| {
                     let dropped = client.post(&format!("/api/inbox/{id}/drop"), &json!({})).await?;
-                    args.report(&dropped, |it: &Dropped| {
+                    report(args.json, &dropped, |it: &Dropped| {
                         format!("Dropped event {}, which was {}.", it.id, it.was.state)
                     })
                 })
@@ -98,18 +98,12 @@ pub fn run(args: &Args) -> Result {
             Command::ResetRevisions(Scope { route, entry }) => {
                 let reset =
                     client.post("/api/inbox/reset-revisions", &json!({ "route": route, "entry": entry })).await?;
-                args.report(&reset, |it: &RevisionsReset| {
+                report(args.json, &reset, |it: &RevisionsReset| {
                     format!("Entries whose revision was forgotten: {}", it.entries)
                 })
             }
         }
     })
-}
-
-impl Args {
-    fn report<T: serde::Serialize>(&self, result: &T, in_words: fn(&T) -> String) -> Result {
-        if self.json { print_json(result) } else { print(in_words(result)) }
-    }
 }
 
 /// Follows pages until there are enough events or no more.

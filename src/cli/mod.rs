@@ -11,6 +11,7 @@ mod keys;
 mod serve;
 mod setup;
 mod store;
+mod terminal;
 
 use std::{io::Write, process::ExitCode};
 

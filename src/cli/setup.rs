@@ -25,7 +25,7 @@ pub struct Setup {
     /// Guard POSTs to this path, keyed on the body's namespace and alias (repeatable)
     #[arg(long, value_name = "PATH", env = "ONCEGATE_PATH")]
     path: Vec<String>,
-    /// Add a CMS's routes: wordpress, ghost, coredna or blogent
+    /// Add a CMS's routes: wordpress, wordpress-marker, ghost, coredna or blogent
     #[arg(long, value_name = "NAME", env = "ONCEGATE_PRESET")]
     preset: Option<String>,
     /// Guard any write that carries an Idempotency-Key header

@@ -1,5 +1,5 @@
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
@@ -130,4 +130,32 @@ async fn a_wrong_place_is_named_and_never_taken_for_an_empty_store() {
         .await
         .assert_exit(0)
         .assert_mentions("the gate at");
+}
+
+#[tokio::test]
+async fn an_export_through_a_link_replaces_its_target_only_when_whole() {
+    let cms = Cms::start();
+    let gate =
+        Gate::to(cms.url()).config(ARTICLES).and("admin: { listen: '127.0.0.1:0', token: made-up }").start().await;
+    fs::write(gate.path("monday"), "the last good one").unwrap();
+    symlink("monday", gate.path("latest")).unwrap();
+    through(&gate, &["export", "latest"]).await.assert_exit(1).assert_mentions("token");
+    assert_eq!(fs::read_to_string(gate.path("monday")).unwrap(), "the last good one");
+
+    through(&gate, &["export", "latest", "--token", "made-up"]).await.assert_exit(0);
+    assert!(gate.path("latest").is_symlink());
+    gate.run(&["store", "verify", "monday"]).await.assert_exit(0);
+    let piped = through(&gate, &["export", "/dev/stdout", "--token", "made-up"]).await.assert_exit(0);
+    assert!(piped.stdout.contains("oncegate_export"));
+}
+
+#[tokio::test]
+async fn an_import_reads_a_named_pipe() {
+    let cms = Cms::start();
+    let (export, gate) = (backup(&cms).await, gate_to(&cms).await);
+    let pipe = gate.path("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    std::thread::spawn(move || fs::write(pipe, export));
+    through(&gate, &["import", "pipe"]).await.assert_exit(0);
+    assert_filled(&cms, &gate).await;
 }

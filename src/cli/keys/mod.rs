@@ -8,11 +8,11 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Failure, Result, block_on,
-    client::{AdminFlags, Client, print_json, printable},
-    print,
+    client::{AdminFlags, Client},
+    terminal::{printable, report},
 };
 use crate::{
-    admin::{KeyDetail, KeyPage, KeySummary, Released},
+    admin::{KeyPage, KeySummary},
     fields::normalize,
     ledger::StateName,
 };
@@ -95,19 +95,22 @@ pub fn run(args: &Args) -> Result {
             Command::List { state, alias, limit, after } => {
                 let filters = [("state", state.map(StateName::as_str)), ("alias", alias.as_deref())];
                 let page = keys.list(&filters, after.clone(), limit.map_or(usize::MAX, usize::from)).await?;
-                keys.report(&page, text::page)
+                report(args.json, &page, text::page)
             }
-            Command::Show { key } => keys.report(&keys.client.get(&keys.path_of(key).await?, &[]).await?, text::detail),
+            Command::Show { key } => {
+                report(args.json, &keys.client.get(&keys.path_of(key).await?, &[]).await?, text::detail)
+            }
             Command::Reconcile { key, header } => {
                 let body = json!({ "headers": headers(header)? });
-                keys.report::<KeyDetail>(&keys.act(key, "reconcile", body).await?, text::detail)
+                report(args.json, &keys.act(key, "reconcile", body).await?, text::detail)
             }
             Command::Adopt { key, url, id, if_state } => {
                 let body = json!({ "url": url, "id": id, "if_state": if_state });
-                keys.report(&keys.act(key, "adopt", body).await?, text::adopted)
+                report(args.json, &keys.act(key, "adopt", body).await?, text::adopted)
             }
-            Command::Release { key, if_state } => keys
-                .report::<Released>(&keys.act(key, "release", json!({ "if_state": if_state })).await?, text::released),
+            Command::Release { key, if_state } => {
+                report(args.json, &keys.act(key, "release", json!({ "if_state": if_state })).await?, text::released)
+            }
         }
     })
 }
@@ -165,10 +168,6 @@ impl Keys<'_> {
                 return Ok(all);
             }
         }
-    }
-
-    fn report<T: serde::Serialize>(&self, result: &T, in_words: fn(&T) -> String) -> Result {
-        if self.args.json { print_json(result) } else { print(in_words(result)) }
     }
 }
 

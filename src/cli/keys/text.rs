@@ -2,7 +2,7 @@
 
 use crate::{
     admin::{KeyDetail, KeyPage, KeySummary, Released},
-    cli::client::{columns, printable},
+    cli::terminal::{columns, printable},
     ledger::StateName,
 };
 

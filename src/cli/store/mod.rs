@@ -10,7 +10,7 @@ use output::Output;
 use source::{Reader, Source};
 use target::{Access, StoreFlags, Target};
 
-use super::{Failure, Result, block_on, client::printable, print};
+use super::{Failure, Result, block_on, print, terminal::printable};
 use crate::{
     store::{
         StoreError,
@@ -96,6 +96,10 @@ async fn export(target: &Target, file: Option<&Path>) -> Result {
 
 /// A file is read twice, so that nothing of a bad one is imported. A pipe can only be checked as it comes.
 async fn check_first(file: Option<&Path>) -> Result {
+    // A named pipe that was opened and closed again would lose its writer.
+    if file.is_some_and(|file| file.exists() && !file.is_file()) {
+        return Ok(());
+    }
     let source = Source::file(file)?;
     if file.is_some_and(Path::is_file) {
         Reader::new(source, "checking").skim().await.map_err(|failure| failure.and("Nothing was imported"))?;

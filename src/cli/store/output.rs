@@ -26,9 +26,9 @@ impl Output {
                 return Err(Failure::Usage("name a file for the export, or redirect it".into()));
             }
             None => io::stdout().as_fd().try_clone_to_owned().map(File::from),
-            // A link, a pipe or a device must stay what it is.
-            Some(path) if path.symlink_metadata().is_ok_and(|found| !found.is_file()) => File::create(path),
+            Some(path) if is_stream(path) => File::create(path),
             Some(path) => {
+                let path = &behind_links(path);
                 let draft = path.with_added_extension(format!("{:08x}.partial", fastrand::u32(..)));
                 File::options()
                     .write(true)
@@ -61,6 +61,24 @@ impl Drop for Output {
             fs::remove_file(draft).ok();
         }
     }
+}
+
+/// A pipe or a device must stay what it is, and so must a file that the shell has opened, as behind `/dev/stdout`.
+fn is_stream(path: &Path) -> bool {
+    let is_special = |path: &Path| path.starts_with("/proc") || path.starts_with("/dev/fd");
+    path.metadata().is_ok_and(|found| !found.is_file()) || links(path).any(|step| is_special(&step))
+}
+
+/// The file need not exist yet.
+fn behind_links(path: &Path) -> PathBuf {
+    links(path).last().unwrap_or_default()
+}
+
+/// `path`, and then each path that it leads to.
+fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
+    const MOST_LINKS: usize = 40;
+    std::iter::successors(Some(path.to_owned()), |link| Some(link.parent()?.join(link.read_link().ok()?)))
+        .take(MOST_LINKS)
 }
 
 fn unwritable(name: &str, error: &io::Error) -> Failure {

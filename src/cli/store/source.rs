@@ -14,7 +14,7 @@ use futures_util::{
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
-    cli::{Failure, Result, client::printable},
+    cli::{Failure, Result, terminal::printable},
     store::transfer::{Decoder, Flaw, Header, Item, Totals},
 };
 
