@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the release binary beside Debian's nginx and HAProxy, under wrk. Needs two cores and an idle machine.
-#   benches/run.sh [SCENARIO...]     proxies, latency, scale (the default three); postgres, wordpress
+#   benches/run.sh [SCENARIO...]     proxies, latency, webhooks, scale (the default four); postgres, wordpress
 # BENCH_ROUNDS and BENCH_SECONDS size the runs. ONCEGATE_TEST_BINARY names a binary instead of building one.
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -15,11 +15,13 @@ mod fields;
 pub mod fuzzing;
 mod gate;
 mod ledger;
+mod memo;
 mod once;
 mod problem;
 #[cfg(test)]
 mod properties;
 mod proxy;
+mod random;
 mod request;
 mod retry;
 mod route;

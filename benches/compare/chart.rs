@@ -2,8 +2,8 @@
 
 use crate::figures::Figures;
 
-const LEFT: f64 = 200.0;
-const WIDTH: f64 = 400.0;
+const LEFT: f64 = 230.0;
+const WIDTH: f64 = 370.0;
 const ROW: f64 = 36.0;
 
 /// A bar for each median ratio, with a whisker from the lowest to the highest.

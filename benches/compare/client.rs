@@ -26,6 +26,10 @@ impl Client {
              Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         );
+        self.send(&request, "201", expected_header)
+    }
+
+    pub fn send(&mut self, request: &str, expected_status: &str, expected_header: &str) -> f64 {
         let started = Instant::now();
         self.0.get_mut().write_all(request.as_bytes()).unwrap();
         let mut head = String::new();
@@ -38,7 +42,7 @@ impl Client {
         self.0.by_ref().take(length.unwrap_or(u64::MAX)).read_to_end(&mut answer).unwrap();
         let elapsed = started.elapsed();
         assert!(
-            head[9..].starts_with("201") && head.contains(expected_header),
+            head[9..].starts_with(expected_status) && head.contains(expected_header),
             "{head}{}",
             String::from_utf8_lossy(&answer)
         );

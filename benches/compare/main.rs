@@ -11,15 +11,18 @@ mod load;
 mod proxies;
 mod scale;
 mod servers;
+mod webhooks;
 mod wordpress;
 
 fn main() {
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    let scenarios = if named.is_empty() { ["proxies", "latency", "scale"].map(String::from).into() } else { named };
+    let scenarios =
+        if named.is_empty() { ["proxies", "latency", "webhooks", "scale"].map(String::from).into() } else { named };
     for scenario in scenarios {
         match scenario.as_str() {
             "proxies" => proxies::run(),
             "latency" => latency::run(),
+            "webhooks" => webhooks::run(),
             "scale" => scale::run(),
             "postgres" => proxies::run_postgres(),
             "wordpress" => wordpress::run(),

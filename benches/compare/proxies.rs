@@ -3,10 +3,11 @@
 use crate::{
     article, chart,
     client::Client,
-    load::{Contender, Work, compare},
+    load::{Contender, Runs, Work, compare},
     servers::{ARTICLES, Server},
 };
 
+const VARIED: usize = 2000;
 const FROM_BACKEND: (&str, &str) = ("from", "backend");
 const CREATED: (&str, &str) = ("oncegate-outcome", "created");
 pub const REPLAYED: (&str, &str) = ("oncegate-outcome", "replayed");
@@ -24,13 +25,17 @@ pub fn run() {
         for server in [&nginx, &gate] {
             Client::to(server.port).create(&article("one", size), "");
         }
-        let title = format!("Replay of a {} KB create", size / 1000);
-        let replaying = [
-            Contender { name: "nginx", server: &nginx, work, header: ("cache", "HIT") },
-            Contender { name: "oncegate", server: &gate, work, header: REPLAYED },
-        ];
-        rows.push((title.clone(), compare(&title, &replaying)));
+        rows.push(compare_replays(format!("Replay of a {} KB create", size / 1000), &nginx, &gate, work));
     }
+
+    // Too many for the gate to remember their bodies, so each costs what a first retry does.
+    let (nginx, gate, work) = (Server::nginx_cache(&backend, 2000), Server::gate(&backend), Work::ReplayAmong(VARIED));
+    for mut client in [&nginx, &gate].map(|server| Client::to(server.port)) {
+        for number in 1..=VARIED {
+            client.create(&article(&format!("stored-{number}"), 2000), "");
+        }
+    }
+    rows.push(compare_replays(format!("Replays of {VARIED} different ones"), &nginx, &gate, work));
 
     let (nginx, gate) = (Server::nginx_unpooled(&backend), Server::gate(&backend));
     let creating = [
@@ -44,6 +49,15 @@ pub fn run() {
             rows.iter().map(|(title, runs)| (title.as_str(), runs[1].per_second.over(&runs[0].per_second))).collect();
         std::fs::write(file, chart::svg(&bars)).unwrap();
     }
+}
+
+fn compare_replays(title: String, nginx: &Server, gate: &Server, work: Work) -> (String, Vec<Runs>) {
+    let replaying = [
+        Contender { name: "nginx", server: nginx, work, header: ("cache", "HIT") },
+        Contender { name: "oncegate", server: gate, work, header: REPLAYED },
+    ];
+    let runs = compare(&title, &replaying);
+    (title, runs)
 }
 
 /// One gate on PostgreSQL, which is not pinned.

@@ -25,13 +25,19 @@ pub fn run() {
     });
     compare("Replays spread over the store", &contenders);
 
-    println!("\n### After `kill -9`\n\n| | Store MB | First replay after s | Memory MB |\n|---|---|---|---|");
+    println!(
+        "\n### After `kill -9`\n\n| | Store MB | Peak memory before, MB | First replay after s | Memory then, MB |\n|---|---|---|---|---|"
+    );
     for (keys, name, gate) in &mut gates {
-        let started = Instant::now();
+        let (peak, started) = (gate.peak_megabytes(), Instant::now());
         gate.crash_and_restart();
         Client::to(gate.port).create(&article(&format!("stored-{keys}"), 2000), "outcome: replayed");
         let seconds = started.elapsed().as_secs_f64();
-        println!("| {name} | {:.0} | {seconds:.1} | {:.0} |", gate.store_megabytes(), gate.resident_megabytes());
+        println!(
+            "| {name} | {:.0} | {peak:.0} | {seconds:.1} | {:.0} |",
+            gate.store_megabytes(),
+            gate.resident_megabytes()
+        );
     }
 }
 

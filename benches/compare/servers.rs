@@ -100,9 +100,17 @@ impl Server {
     }
 
     pub fn resident_megabytes(&self) -> f64 {
+        self.megabytes("VmRSS:")
+    }
+
+    pub fn peak_megabytes(&self) -> f64 {
+        self.megabytes("VmHWM:")
+    }
+
+    fn megabytes(&self, label: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         let kibibytes =
-            status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
+            status.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse::<f64>().ok());
         kibibytes.unwrap() * 1024.0 / 1e6
     }
 
@@ -126,7 +134,7 @@ impl Server {
         Self::start(core, &["nginx", "-p", ".", "-e", "stderr", "-c", "config"], |port| {
             format!(
                 "daemon off; master_process off; user root; pid pid; events {{ worker_connections 900; }} \
-                 http {{ access_log off; keepalive_requests 100000000; client_body_buffer_size 128k; default_type application/json; \
+                 http {{ access_log off; keepalive_requests 100000000; client_body_buffer_size 128k; client_max_body_size 0; default_type application/json; \
                  {temporary} {http} server {{ listen 127.0.0.1:{port} {listen}; {server} }} }}"
             )
         })

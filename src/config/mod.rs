@@ -1,6 +1,7 @@
 //! YAML in, checked types out.
 
 mod expect;
+mod findings;
 mod lookup;
 mod once;
 mod presets;

@@ -123,13 +123,6 @@ impl Once {
             ..route
         })
     }
-
-    /// The settings that decide a request's key, in words. The store keeps it, to notice a change.
-    pub fn key_recipe(&self) -> String {
-        let namespace = self.namespace.as_ref().map(Template::to_string).unwrap_or_default();
-        let (none, alias, fold_case) = (self.no_namespace.join(","), &self.alias, self.fold_case);
-        format!("namespace={namespace} no_namespace={none} alias={alias} fold_case={fold_case}")
-    }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Once, Rule, Span, Webhook, shapes::OneOrMany};
+use super::{Once, PathPattern, Rule, Span, Webhook, shapes::OneOrMany};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenRoute")]
@@ -62,6 +62,19 @@ impl Route {
     /// The name that goes into keys and records.
     pub fn key_name(&self) -> &str {
         self.renamed_from.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Everything that decides how keys are derived, as text that the store keeps to notice a change.
+    pub fn key_recipe(&self, once: &Once) -> String {
+        let namespace = once.namespace.as_ref().map(ToString::to_string).unwrap_or_default();
+        let (none, alias, fold_case) = (once.no_namespace.join(","), &once.alias, once.fold_case);
+        let recipe = format!("namespace={namespace} no_namespace={none} alias={alias} fold_case={fold_case}");
+        let captures =
+            |rule: &Rule| rule.path.iter().flat_map(PathPattern::captures).filter(|name| *name != "_").count();
+        match self.rules.iter().map(captures).max().unwrap_or(0) {
+            0 => recipe,
+            count => format!("{recipe} captures={count}"),
+        }
     }
 
     pub fn once(&self) -> Option<&Once> {

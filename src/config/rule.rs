@@ -55,6 +55,10 @@ pub enum Segment {
 text_setting!(Method, PathPattern);
 
 impl Rule {
+    pub fn captures_as(&self, name: &str) -> bool {
+        self.path.iter().flat_map(PathPattern::captures).any(|own| own == name)
+    }
+
     pub fn lists(&self, method: &http::Method) -> bool {
         self.method.iter().any(|own| own.0 == method)
     }

@@ -1,93 +1,26 @@
 //! Mistakes that no single value shows: settings that contradict each other, or would leave a route unsafe.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use http::{HeaderName, HeaderValue};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-use super::{Action, Config, Expectations, KEYED_ROUTE, Lookup, Once, Route, Rule, Span, Status};
+use super::{
+    Action, AnswerRule, Config, IdempotencyKey, KEYED_ROUTE, Lookup, Once, Route,
+    findings::{Findings, NAMES, REQUEST},
+};
 use crate::{
-    ledger::{Compare, OnMismatch},
+    ledger::OnMismatch,
+    store::SHORTEST_LEASE,
     template::{Source, Template},
 };
-
-const REQUEST: &[&str] = &["body", "query", "header", "path", "host", "fingerprint", "caller"];
-const NAMES: &[&str] = &["key", "namespace", "alias", "host"];
-
-/// Collects dotted paths of settings, each with what is wrong there.
-#[derive(Default)]
-pub struct Findings(pub Vec<(String, String)>);
-
-impl Findings {
-    pub fn require(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
-        if !holds {
-            self.0.push((path.into(), message.into()));
-        }
-    }
-
-    /// Requires that `template` names only values with the `allowed` roots, and captures that `route` has.
-    pub fn values(&mut self, template: &Template, allowed: &[&[&str]], route: &Route, path: &str) {
-        let allowed = allowed.concat();
-        for source in template.sources().filter(|source| !matches!(source, Source::Literal(_))) {
-            let message = format!("`{source}` is not known at this point; use {}", allowed.join(", "));
-            self.require(allowed.contains(&source.root()), path, message);
-            if let Source::Path(name) = source {
-                let captures =
-                    |rule: &Rule| rule.path.as_ref().is_some_and(|path| path.captures().any(|own| own == name));
-                self.require(route.rules.iter().any(captures), path, format!("add `{{{name}}}` to the route's path"));
-            }
-        }
-    }
-
-    fn target(&mut self, template: &Template, allowed: &[&[&str]], route: &Route, path: &str) {
-        self.values(template, allowed, route, path);
-        self.require(template.to_string().starts_with('/'), path, "start it with `/`; it goes to the upstream");
-    }
-
-    fn expectations(&mut self, expectations: &Expectations, allowed: &[&[&str]], route: &Route, path: &str) {
-        for expect in expectations.values() {
-            for template in expect.condition.iter().chain([&expect.value]) {
-                self.values(template, allowed, route, path);
-            }
-            let is_object =
-                matches!(expect.value.sole_choice().map(|choice| choice.sources()), Some([Source::Body(_)]));
-            self.require(
-                expect.compare != Compare::EqualIfShown || is_object,
-                path,
-                "give `members` one object, such as {body.meta}",
-            );
-        }
-    }
-
-    /// A status that is taken for absence lets a request through again.
-    fn absence(&mut self, statuses: &[Status], path: String) {
-        let mut unclear = [200, 401, 408, 429].into_iter().chain(500..600);
-        if let Some(code) = unclear.find(|&code| statuses.iter().any(|status| status.fits(code))) {
-            self.0.push((path, format!("a {code} is no proof that the record is absent; list statuses such as [404]")));
-        }
-    }
-
-    fn search(&mut self, get: &Template, matches: &Expectations, verify: &Expectations, route: &Route, at: &str) {
-        let path = |setting: &str| format!("{at}.{setting}");
-        self.target(get, &[REQUEST, NAMES], route, &path("get"));
-        let varies = matches.values().any(|expect| expect.value.sources().next().is_some());
-        self.require(
-            varies,
-            path("match"),
-            "name the fields that make a record this key's, as in { alias: \"{alias}\" }",
-        );
-        self.expectations(matches, &[REQUEST, NAMES], route, &path("match"));
-        self.expectations(verify, &[REQUEST, NAMES], route, &path("verify"));
-    }
-
-    pub fn positive(&mut self, span: Span, path: impl Into<String>) {
-        self.require(!span.0.is_zero(), path, "make it longer than zero");
-    }
-}
 
 pub fn validate(config: &Config) -> Findings {
     let mut findings = Findings::default();
     check_settings(config, &mut findings);
+    if let keyed @ IdempotencyKey { enabled: true, .. } = &config.idempotency_key {
+        check_replays(keyed.caller_headers.as_deref(), keyed.created.as_deref(), "idempotency_key", &mut findings);
+    }
     let (mut names, mut key_names) = (HashSet::new(), HashSet::new());
     for (index, route) in config.routes.iter().enumerate() {
         let at = format!("routes.{index}");
@@ -129,7 +62,9 @@ fn check_settings(config: &Config, findings: &mut Findings) {
 
     findings.require(store.sled.is_none() || store.postgres.is_none(), "store", "give `sled` or `postgres`, not both");
     findings.require(store.sled.iter().all(|path| !path.as_os_str().is_empty()), "store.sled", "name a directory");
-    findings.positive(store.lease, "store.lease");
+    let is_long_enough =
+        store.lease.0 >= if store.postgres.is_some() { SHORTEST_LEASE } else { Duration::from_nanos(1) };
+    findings.require(is_long_enough, "store.lease", format!("make it at least {SHORTEST_LEASE:?}"));
     findings.positive(upstream.timeout, "upstream.timeout");
     findings.positive(limits.body_timeout, "limits.body_timeout");
     findings.positive(limits.header_timeout, "limits.header_timeout");
@@ -153,8 +88,11 @@ fn check_rules(route: &Route, at: &str, findings: &mut Findings) {
         findings.require(!rule.method.is_empty(), format!("{at}.method"), "give at least one method");
         findings.require(rule.path.is_some() || !rule.query.is_empty(), &at, "`path` is required here; add it");
         for name in rule.captures.keys() {
-            let is_captured = rule.path.as_ref().is_some_and(|path| path.captures().any(|own| own == name));
-            findings.require(is_captured, format!("{at}.captures"), format!("add `{{{name}}}` to the rule's path"));
+            findings.require(
+                rule.captures_as(name),
+                format!("{at}.captures"),
+                format!("add `{{{name}}}` to the rule's path"),
+            );
         }
         let mut tested = rule.has.iter().chain(&rule.lacks).flat_map(|choice| choice.sources());
         let are_in_request =
@@ -188,9 +126,7 @@ fn check_once(once: &Once, route: &Route, at: &str, findings: &mut Findings) {
     );
     let are_fields = once.ignore.iter().all(|source| matches!(source, Source::Body(_) | Source::Query(_)));
     findings.require(are_fields, path("ignore"), "the fingerprint covers only body.FIELD and query.NAME");
-    let are_headers = once.caller_headers.iter().flatten().all(|name| name.parse::<HeaderName>().is_ok());
-    findings.require(are_headers, path("caller_headers"), "list header names, such as [authorization]");
-    findings.require(once.created.iter().all(|rules| !rules.is_empty()), path("created"), "list at least one status");
+    check_replays(once.caller_headers.as_deref(), once.created.as_deref(), at, findings);
     for (template, setting) in once.url.iter().map(|url| (url, "url")).chain([(&once.id, "id")]) {
         findings.values(template, &[REQUEST, NAMES, &["response"]], route, &path(setting));
     }
@@ -225,10 +161,35 @@ fn check_once(once: &Once, route: &Route, at: &str, findings: &mut Findings) {
     }
 }
 
+/// The settings that a `once` route shares with `idempotency_key`.
+fn check_replays(caller_headers: Option<&[String]>, created: Option<&[AnswerRule]>, at: &str, findings: &mut Findings) {
+    let are_headers = caller_headers.into_iter().flatten().all(|name| name.parse::<HeaderName>().is_ok());
+    findings.require(are_headers, format!("{at}.caller_headers"), "list header names, such as [authorization]");
+    findings.require(
+        created.is_none_or(|rules| !rules.is_empty()),
+        format!("{at}.created"),
+        "list at least one status",
+    );
+}
+
 /// The templates whose text goes into a key's record, each with its setting.
-fn stored_templates(once: &Once) -> impl Iterator<Item = (&Template, &'static str)> {
-    let namespace = once.namespace.iter().map(|template| (template, "namespace"));
-    namespace.chain([(&once.alias, "alias")]).chain(once.lookup.iter().map(|lookup| (&lookup.get, "lookup.get")))
+fn stored_templates(once: &Once) -> Vec<(&Template, &'static str)> {
+    let mut stored = vec![(&once.alias, "alias")];
+    stored.extend(once.namespace.iter().map(|template| (template, "namespace")));
+    if let Some(lookup) = &once.lookup {
+        stored.push((&lookup.get, "lookup.get"));
+        stored.extend(lookup.also_absent.iter().map(|template| (template, "lookup.also_absent")));
+        let mut expected = vec![(&lookup.matches, "lookup.match"), (&lookup.verify, "lookup.verify")];
+        if let Some(existing) = &lookup.existing {
+            stored.push((&existing.get, "lookup.existing.get"));
+            expected
+                .extend([(&existing.matches, "lookup.existing.match"), (&existing.verify, "lookup.existing.verify")]);
+        }
+        for (expectations, setting) in expected {
+            stored.extend(expectations.values().map(|expect| (&expect.value, setting)));
+        }
+    }
+    stored
 }
 
 /// Only the names that can be nothing else: `X-Site-Key` may well be a namespace.
@@ -250,6 +211,8 @@ fn check_lookup(lookup: &Lookup, route: &Route, at: &str, findings: &mut Finding
     }
     findings.values(&lookup.url, &[NAMES, &["found"]], route, &path("url"));
     findings.values(&lookup.id, &[NAMES, &["found"]], route, &path("id"));
+    let is_name = lookup.total_header.iter().all(|name| name.parse::<HeaderName>().is_ok());
+    findings.require(is_name, path("total_header"), "write a header name, such as x-total-count");
     findings.positive(lookup.timeout, path("timeout"));
     findings.absence(&lookup.absent_status, path("absent_status"));
     for (name, value) in &lookup.headers {

@@ -11,11 +11,7 @@ use http::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    Route, Secret, Size, Span, Url,
-    shapes::OneOrMany,
-    validate::{Findings, ca_file_problem},
-};
+use super::{Route, Secret, Size, Span, Url, findings::Findings, shapes::OneOrMany, validate::ca_file_problem};
 use crate::{
     signature::{Sender, Signer},
     template::{Source, Template},

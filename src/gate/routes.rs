@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::StartError;
 use crate::{
-    config::{Config, KEYED_ROUTE, Once, PathPattern, Route, Rule, SharedConfig},
+    config::{Config, KEYED_ROUTE, SharedConfig},
     once::Engine,
     store::SharedStore,
 };
@@ -31,7 +31,7 @@ pub async fn vet_when_store_is_back(store: SharedStore, config: SharedConfig, en
 pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result<(), StartError> {
     let stored = refuse_orphaned_keys(store, config).await?;
     for (route, once) in config.routes.iter().filter_map(|route| Some((route, route.once()?))) {
-        let (note, now) = (format!("recipe:{}", route.key_name()), key_recipe(route, once));
+        let (note, now) = (format!("recipe:{}", route.key_name()), route.key_recipe(once));
         let before = store.note(&note).await?;
         if before.as_ref() != Some(&now) {
             if before.is_some() && stored.contains_key(route.key_name()) {
@@ -68,12 +68,4 @@ pub async fn refuse_orphaned_keys(store: &SharedStore, config: &Config) -> Resul
         )));
     }
     Ok(stored)
-}
-
-fn key_recipe(route: &Route, once: &Once) -> String {
-    let captures = |rule: &Rule| rule.path.iter().flat_map(PathPattern::captures).filter(|name| *name != "_").count();
-    match route.rules.iter().map(captures).max().unwrap_or(0) {
-        0 => once.key_recipe(),
-        count => format!("{} captures={count}", once.key_recipe()),
-    }
 }

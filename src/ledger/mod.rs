@@ -8,6 +8,7 @@ mod markup;
 #[cfg(test)]
 mod model;
 mod probe;
+pub mod raw;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,6 @@ pub use ids::{Caller, Fingerprint, Holder, Key, Token};
 pub use probe::{Probe, Sighting};
 pub use record::{
     Claim, Done, Earned, Event, EventKind, Record, Sender, State, StateName, StoredAnswer, Subject, Unknown, Version,
-    base64_bytes,
 };
 pub use time::Timestamp;
 pub use transition::{Change, Ending, InFlight, Located, Ticket};

@@ -4,7 +4,10 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Fingerprint, Holder, Probe, Timestamp, Token};
+use super::{
+    Caller, Fingerprint, Holder, Probe, Timestamp, Token,
+    raw::{base64_bytes, from_latin1, to_latin1},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Record {
@@ -214,33 +217,21 @@ impl StoredAnswer {
     }
 
     pub fn header((name, value): (&HeaderName, &HeaderValue)) -> (String, String) {
-        (name.to_string(), value.as_bytes().iter().copied().map(char::from).collect())
+        (name.to_string(), to_latin1(value.as_bytes()))
     }
 
     pub fn header_map(&self) -> HeaderMap {
         let header = |(name, value): &(String, String)| {
-            let bytes: Vec<u8> = value.chars().filter_map(|c| u8::try_from(c).ok()).collect();
-            Some((name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(&bytes).ok()?))
+            Some((name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(&from_latin1(value)).ok()?))
         };
-        self.headers.iter().filter_map(header).collect()
+        // With room for those that the gate adds.
+        let mut headers = HeaderMap::try_with_capacity(self.headers.len() + 6).unwrap_or_default();
+        headers.extend(self.headers.iter().filter_map(header));
+        headers
     }
 
     /// `{"url": ...}`, for when the CMS's own answer is not to be had.
     pub fn of_url(status: u16, url: Option<&str>) -> Self {
         Self::json(status, serde_json::json!({ "url": url }).to_string().into())
-    }
-}
-
-pub mod base64_bytes {
-    use base64::{Engine, engine::general_purpose::STANDARD};
-    use bytes::Bytes;
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(bytes: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&STANDARD.encode(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-        STANDARD.decode(String::deserialize(deserializer)?).map(Bytes::from).map_err(D::Error::custom)
     }
 }

@@ -116,7 +116,7 @@ impl Asker {
             status => return Sighting::Unclear(format!("the lookup was answered {status}")),
         }
         let Some(body) = answer.json() else { return Sighting::Unclear("the lookup's answer is not JSON".into()) };
-        let records = match lookup.records.as_ref().map_or(Some(body.clone()), |path| body.select(path).pop()) {
+        let records = match records_in(&body, lookup) {
             Some(list) if list.is_list() => list.items(),
             Some(record) if record.is_object() => vec![record],
             _ => return Sighting::Unclear("the lookup's answer has no list or record where `records` says".into()),
@@ -192,9 +192,13 @@ fn locate(question: Question, lookup: &Lookup, body: &Json, record: &Json) -> Si
     Sighting::Found(Located { url, id: lookup.id.render(&values), answer })
 }
 
+fn records_in(body: &Json, lookup: &Lookup) -> Option<Json> {
+    lookup.records.as_ref().map_or(Some(body.clone()), |path| body.select(path).pop())
+}
+
 /// `body` with its list cut down to `record`, which makes it look like the answer to a create.
 fn with_only(record: &Json, body: &Json, lookup: &Lookup) -> Bytes {
-    let list = lookup.records.as_ref().map_or(Some(body.clone()), |path| body.select(path).pop()).filter(Json::is_list);
+    let list = records_in(body, lookup).filter(Json::is_list);
     let (Some(span), bytes) = (list.map(|list| list.span_in(body.bytes())), body.bytes()) else {
         return body.bytes().clone();
     };

@@ -8,10 +8,16 @@ use crate::{
     failpoint::failpoint,
     ledger::{Caller, Change, Ending, OnMismatch, Record, Sighting, State, Subject, Ticket, Token},
     problem::{Code, Problem},
+    random::random,
     request::{IDEMPOTENCY_KEY, Request},
     telemetry::metrics,
     upstream::{Answer, Failure, Outgoing},
 };
+
+enum Unanswered {
+    LeaseInDoubt,
+    Failed(Failure),
+}
 
 impl Engine {
     /// The first request for a free key.
@@ -93,8 +99,9 @@ impl Engine {
 
         let ending = match &sent {
             Ok(answer) => reading::ending(job, request, answer),
-            Err(Failure::NeverSent(cause)) => Ending::NotApplied(cause.clone()),
-            Err(Failure::MaybeSent(cause)) => Ending::Unknown(cause.clone()),
+            Err(Unanswered::LeaseInDoubt) => Ending::NotApplied("the gate could not be sure of its lease".into()),
+            Err(Unanswered::Failed(Failure::NeverSent(cause))) => Ending::NotApplied(cause.clone()),
+            Err(Unanswered::Failed(Failure::MaybeSent(cause))) => Ending::Unknown(cause.clone()),
         };
         let is_first = claim.sender.is_first;
         failpoint("send.ended");
@@ -105,9 +112,11 @@ impl Engine {
             (Ending::NotApplied(_), Ok(answer), _) => {
                 Ok(Some(Verdict::live(if is_first { Outcome::NotApplied } else { Outcome::Unknown }, answer)))
             }
-            (Ending::NotApplied(cause), Err(_), _) => {
-                let problem = if cause == LEASE_IN_DOUBT { lease_in_doubt() } else { Problem::unreachable(&cause) };
-                let verdict = Verdict::from(problem);
+            (Ending::NotApplied(cause), Err(why), _) => {
+                let verdict = Verdict::from(match why {
+                    Unanswered::LeaseInDoubt => lease_in_doubt(),
+                    Unanswered::Failed(_) => Problem::unreachable(&cause),
+                });
                 Ok(Some(if is_first { verdict } else { Verdict { outcome: Outcome::Unknown, ..verdict } }))
             }
             (Ending::Created(located), Ok(answer), Ok(Some(record)))
@@ -125,7 +134,13 @@ impl Engine {
         }
     }
 
-    async fn send(&self, job: &Job, request: &Request, claim: &Record, deadline: Instant) -> Result<Answer, Failure> {
+    async fn send(
+        &self,
+        job: &Job,
+        request: &Request,
+        claim: &Record,
+        deadline: Instant,
+    ) -> Result<Answer, Unanswered> {
         let mut outgoing = Outgoing::from(request);
         outgoing.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         if let Ok(key) = HeaderValue::from_str(&claim.subject.idempotency_key) {
@@ -133,17 +148,17 @@ impl Engine {
         }
 
         let _timer = metrics::UPSTREAM_SECONDS.with_label_values(&[&job.route.name]).start_timer();
-        let connection = self.upstream.connect(deadline).await?;
+        let connection = self.upstream.connect(deadline).await.map_err(Unanswered::Failed)?;
         failpoint("send.connected");
         // As late as can be: a gate that was frozen since its claim may have lost the key to another.
         if !matches!(&claim.state, State::InFlight(own) if self.records.store.holds_lease(own.holder)) {
-            return Err(Failure::NeverSent(LEASE_IN_DOUBT.into()));
+            return Err(Unanswered::LeaseInDoubt);
         }
         if !claim.sender.is_first {
             metrics::RESENDS.with_label_values(&[&job.route.name]).inc();
         }
         let buffer = reading::buffer_limit(&job.config);
-        Ok(connection.exchange(&outgoing, buffer).await?.decompressed(buffer))
+        Ok(connection.exchange(&outgoing, buffer).await.map_err(Unanswered::Failed)?.decompressed(buffer))
     }
 
     fn ticket(&self, job: &Job) -> Ticket {
@@ -156,8 +171,6 @@ impl Engine {
         }
     }
 }
-
-const LEASE_IN_DOUBT: &str = "the gate could not be sure of its lease";
 
 fn lease_in_doubt() -> Problem {
     Problem::new(
@@ -194,10 +207,4 @@ fn new_uuid() -> String {
     let mut bytes: [u8; 16] = random();
     (bytes[6], bytes[8]) = (bytes[6] & 0x0F | 0x40, bytes[8] & 0x3F | 0x80);
     [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
-}
-
-fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the system provides random numbers");
-    bytes
 }

@@ -72,23 +72,18 @@ fn namespace(once: &Once, values: &impl Values) -> Result<Vec<String>, Problem> 
     let pieces = template.key_pieces(values).map_err(invalid)?;
     let is_absent =
         pieces.contains(&Piece::Value(None)) && !pieces.iter().any(|piece| matches!(piece, Piece::Value(Some(_))));
-    let texts: Vec<String> = pieces.into_iter().map(|piece| text(piece).unwrap_or_default()).collect();
+    let texts: Vec<String> = pieces.into_iter().map(|piece| piece.into_text().unwrap_or_default()).collect();
     Ok(if is_absent || once.no_namespace.contains(&texts.concat()) { Vec::new() } else { texts })
 }
 
 /// The alias's pieces; `None` if any of its values is missing.
 fn alias(once: &Once, values: &impl Values) -> Result<Option<Vec<String>>, Problem> {
     match once.alias.key_pieces(values) {
-        Ok(pieces) => Ok(pieces.into_iter().map(text).collect::<Option<Vec<_>>>().filter(|texts| !texts.is_empty())),
+        Ok(pieces) => {
+            Ok(pieces.into_iter().map(Piece::into_text).collect::<Option<Vec<_>>>().filter(|texts| !texts.is_empty()))
+        }
         Err(KeyFault::Compound(_)) => Ok(None),
         Err(fault) => Err(invalid(fault)),
-    }
-}
-
-fn text(piece: Piece) -> Option<String> {
-    match piece {
-        Piece::Text(text) => Some(text),
-        Piece::Value(text) => text,
     }
 }
 

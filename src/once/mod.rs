@@ -86,7 +86,7 @@ impl Engine {
                 Ok(Some(record)) if record.done().is_some() && !record.is_expired(self.records.now()) => {
                     self.repeat_of_done(&job, record).await
                 }
-                Ok(_) => self.in_own_task(&job, started).await,
+                Ok(seen) => self.in_own_task(&job, started, seen.is_none()).await,
                 Err(error) => Err(error.into()),
             };
             match step {
@@ -98,24 +98,30 @@ impl Engine {
     }
 
     /// Whatever may send runs in a task that outlives the client, so that the answer is always recorded.
-    async fn in_own_task(self: &Arc<Self>, job: &Arc<Job>, started: Instant) -> Step {
+    async fn in_own_task(self: &Arc<Self>, job: &Arc<Job>, started: Instant, was_free: bool) -> Step {
         let (engine, job) = (self.clone(), job.clone());
-        self.tasks.spawn(async move { Box::pin(engine.take_turn(&job, started)).await }).await.unwrap_or_else(|_| {
-            // The task's turn went with it, so the next reader finds its claim abandoned and makes the key unknown.
-            let detail =
-                "The gate failed while it handled this request, and cannot tell whether it was applied. Try again.";
-            Err(Problem::new(Code::OutcomeUnknown, detail).retry_after(Some(Duration::from_secs(1))))
-        })
+        self.tasks.spawn(async move { Box::pin(engine.take_turn(&job, started, was_free)).await }).await.unwrap_or_else(
+            |_| {
+                // The task's turn went with it, so the next reader finds its claim abandoned and makes the key unknown.
+                let detail =
+                    "The gate failed while it handled this request, and cannot tell whether it was applied. Try again.";
+                Err(Problem::new(Code::OutcomeUnknown, detail).retry_after(Some(Duration::from_secs(1))))
+            },
+        )
     }
 
     /// Deals with a key that is free, in flight or unknown. In one gate, one request at a time does so.
-    async fn take_turn(&self, job: &Job, started: Instant) -> Step {
+    async fn take_turn(&self, job: &Job, started: Instant, was_free: bool) -> Step {
         let deadline = started + job.once().wait.0;
         let turn = self
             .turns
             .take(job.key(), deadline, job.config.limits.waiters)
             .await?
             .ok_or_else(|| in_progress(job, started))?;
+        // No need to read again: if the key has been taken since, the claim's compare-and-swap fails.
+        if was_free && !turn.waited && !self.records.has_unsaved(job.key()) {
+            return self.create(job).await;
+        }
         let mut pause = SHORTEST_POLL;
         loop {
             let record = self.records.current(job.key(), &turn).await?;

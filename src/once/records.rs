@@ -122,6 +122,10 @@ impl Records {
         }
     }
 
+    pub fn has_unsaved(&self, key: Key) -> bool {
+        self.unsaved().contains_key(&key)
+    }
+
     pub fn unsaved_keys(&self) -> Vec<Key> {
         self.unsaved().keys().copied().collect()
     }

@@ -3,14 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, EXPECT};
+use http::header::{CONTENT_LENGTH, EXPECT};
 use pingora::{ErrorType, proxy::Session};
 
 use super::usage::Share;
 use crate::{
     config::{Action, Limits, Route},
     problem::{Code, Problem},
-    request::{Content, Head, Request},
+    request::{Content, Request},
 };
 
 /// How long the rest of a refused body is read, so that its sender gets to read the refusal.
@@ -56,11 +56,6 @@ pub async fn read(session: &mut Session, limits: &Limits, share: &mut Share) -> 
         Ok(Body::Whole(body.into()))
     };
     tokio::time::timeout(limits.body_timeout.0, read).await.unwrap_or_else(|_| Err(timed_out(limits)))
-}
-
-/// Takes room for the largest body before decompressing, which would otherwise use memory that the gate lacks.
-pub fn make_room_to_decode(head: &Head, limits: &Limits, share: &mut Share) -> Result<(), Problem> {
-    if head.headers.contains_key(CONTENT_ENCODING) { share.grow(limits.body.0, limits) } else { Ok(()) }
 }
 
 /// The memory that a request takes on its route, with the copies that are made of its body.

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
-use http::Method;
+use http::header::CONTENT_ENCODING;
 use pingora::proxy::Session;
 
 use super::{
     Proxy,
     body::{self, Body},
+    offload::Place,
     report,
     respond::{self, Response},
     usage::Share,
@@ -18,15 +19,21 @@ use crate::{
     failpoint::failpoint,
     once::{Job, Outcome, Reply, Verdict, identify},
     problem::{Code, Problem},
-    request::{Head, Request},
+    request::{Content, Head, Request},
     route::{self, Matched},
     upstream::{Answer, Failure, Outgoing},
 };
 
 impl Proxy {
     /// `matched` is `None` where only the body can tell the route.
-    pub(super) async fn guard(&self, session: &mut Session, config: Arc<Config>, head: Head, matched: Option<Matched>) {
-        let mut deletes = head.methods().all().any(|method| method == Method::DELETE);
+    pub(super) async fn guard(
+        &self,
+        session: &mut Session,
+        config: Arc<Config>,
+        head: Head,
+        matched: Option<Matched>,
+        mut deletes: bool,
+    ) {
         let response = match self.answer(session, &config, head, matched, &mut deletes).await {
             Ok(response) => response,
             Err((route, problem)) => refusal(&config, route.as_deref(), problem),
@@ -69,9 +76,14 @@ impl Proxy {
             }
         };
         let verified = self.verify_unread(matched.as_ref(), &head, &sent).map_err(|problem| blame(&head, problem))?;
-        body::make_room_to_decode(&head, limits, &mut share).map_err(|problem| blame(&head, problem))?;
-        let request = Request::new(head, sent, limits.body);
-        *deletes |= request.methods().all().any(|method| method == Method::DELETE);
+        let (limit, is_compressed) = (limits.body, head.headers.contains_key(CONTENT_ENCODING));
+        let place = Place::for_size(if is_compressed { limit.0 } else { sent.len() }).await;
+        if is_compressed {
+            // Room for the largest result, taken only now so that those who wait for a place hold none.
+            share.grow(limit.0, limits).map_err(|problem| blame(&head, problem))?;
+        }
+        let request = place.run(move || Request::new(head, sent, limit)).await;
+        *deletes |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
 
         let matched = matched.or_else(|| route::by_request(config, &request));
         let route = matched.as_ref().map(|matched| &matched.route);
@@ -105,9 +117,15 @@ impl Proxy {
         share: Share,
         started: Instant,
     ) -> Response {
-        let Matched { route, captures } = matched;
         let secret = self.store.caller_secret().map_err(Problem::from);
-        let identity = match secret.and_then(|secret| identify(&route, once, &request, &captures, &secret)) {
+        let place = Place::for_size(request.decoded.len()).await;
+        let work = move || {
+            let Matched { route, captures } = &matched;
+            let once = route.once().expect("this is a once route");
+            (secret.and_then(|secret| identify(route, once, &request, captures, &secret)), matched, request)
+        };
+        let (identity, Matched { route, captures }, request) = place.run(work).await;
+        let identity = match identity {
             Ok(identity) => identity,
             Err(problem) if problem.code == Code::KeyMissing && once.on_missing_key == OnMissingKey::Pass => {
                 report::unguarded(&route.name, "missing_key");

@@ -5,11 +5,12 @@
 
 use std::{
     cell::{Cell, RefCell},
-    net::IpAddr,
+    pin::{Pin, pin},
     sync::Arc,
     time::Duration,
 };
 
+use http::HeaderValue;
 use pingora::{
     apps::HttpServerApp,
     protocols::{Stream, http::ServerSession},
@@ -20,7 +21,7 @@ use tokio::{
     io::AsyncWriteExt,
     net::{TcpListener, TcpStream},
     sync::watch,
-    time::{Instant, timeout_at},
+    time::{Instant, Sleep, sleep_until, timeout_at},
 };
 
 use super::{Proxy, respond, socket::Socket, usage::Share};
@@ -44,7 +45,7 @@ tokio::task_local! {
 }
 
 struct Connection {
-    client: IpAddr,
+    client: Option<HeaderValue>,
     config: SharedConfig,
     has_header: Cell<bool>,
     /// Since the current request began.
@@ -61,12 +62,12 @@ impl Connection {
 }
 
 /// Lifts the deadline for the current request's header, and returns the client's address.
-pub(super) fn header_arrived() -> Option<IpAddr> {
+pub(super) fn header_arrived() -> Option<HeaderValue> {
     let note = |connection: &Connection| {
         connection.has_header.set(true);
-        connection.client
+        connection.client.clone()
     };
-    CONNECTION.try_with(note).ok()
+    CONNECTION.try_with(note).ok().flatten()
 }
 
 pub(super) fn note_read(count: usize) {
@@ -112,7 +113,7 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
             }
             Ok((socket, client)) => {
                 let state = Connection {
-                    client: client.ip(),
+                    client: client.ip().to_canonical().to_string().try_into().ok(),
                     config: config.clone(),
                     has_header: false.into(),
                     bytes_read: 0.into(),
@@ -142,7 +143,7 @@ async fn connection(
     _counted: Arc<()>,
 ) {
     let _ = socket.set_nodelay(true);
-    let mut deadline = Instant::now() + config.load().limits.header_timeout.0;
+    let deadline = Instant::now() + config.load().limits.header_timeout.0;
     let opened = tokio::select! {
         biased;
         opened = timeout_at(deadline, Socket::with_header(socket, ORDINARY_HEADER)) => opened,
@@ -151,7 +152,7 @@ async fn connection(
     let Ok(Ok(socket)) = opened else { return };
     // Boxed, so that a connection has no room for a request until it has one.
     Box::pin(async {
-        let mut stream: Stream = Box::new(socket);
+        let (mut stream, mut timer): (Stream, _) = (Box::new(socket), pin!(sleep_until(deadline)));
         loop {
             let mut session = ServerSession::new_http1(stream);
             // Zero is no time-out of pingora's own.
@@ -159,19 +160,19 @@ async fn connection(
             let reusable = tokio::select! {
                 biased;
                 reusable = app.process_new_http(session, &shutdown) => reusable,
-                () = header_overdue(deadline) => None,
+                () = header_overdue(timer.as_mut()) => None,
             };
             let Some(reusable) = reusable else { return };
             (stream, _) = reusable.consume();
             CONNECTION.with(Connection::await_header);
-            deadline = Instant::now() + config.load().limits.idle_timeout.0;
+            timer.as_mut().reset(Instant::now() + config.load().limits.idle_timeout.0);
         }
     })
     .await;
 }
 
-async fn header_overdue(deadline: Instant) {
-    tokio::time::sleep_until(deadline).await;
+async fn header_overdue(timer: Pin<&mut Sleep>) {
+    timer.await;
     if CONNECTION.with(|connection| connection.has_header.get()) {
         std::future::pending::<()>().await;
     }

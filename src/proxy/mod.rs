@@ -7,6 +7,7 @@ mod body;
 mod guarded;
 mod listener;
 mod observe;
+mod offload;
 mod pass;
 mod report;
 mod respond;

@@ -1,10 +1,10 @@
 //! pingora's callbacks: each request is either answered by the gate, or streamed through.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use pingora::{
     Error, ErrorSource, ErrorType, Result,
     http::{RequestHeader, ResponseHeader},
@@ -31,7 +31,8 @@ const UPGRADED_IDLE: Duration = Duration::from_secs(3600);
 pub struct Passage {
     /// Draining waits while this is held.
     under_way: Option<TaskTrackerToken>,
-    client: Option<IpAddr>,
+    /// The client's address.
+    client: Option<HeaderValue>,
     writes: bool,
     deletes: bool,
     /// Why the upstream could not be reached, if nothing was sent.
@@ -70,7 +71,7 @@ impl ProxyHttp for Proxy {
         let mut head = Head::new(request.method.clone(), request.raw_path(), request.headers.clone());
         let methods = head.methods();
         passage.writes = !methods.are_safe();
-        passage.deletes = methods.all().any(|method| method == Method::DELETE);
+        passage.deletes = methods.may_delete();
         let matched = match route::by_head(&config, &head) {
             Routing::To(_) | Routing::NeedsBody if config.mode == Mode::Observe => {
                 let share = self.usage.admit(&config.limits).ok();
@@ -86,11 +87,11 @@ impl ProxyHttp for Proxy {
         };
         head.spellings.0.extend(request.case_header_iter().map(|(name, _)| Bytes::copy_from_slice(name.as_slice())));
         headers::strip_hop_by_hop(&mut head.headers);
-        for (name, value) in headers::forwarded(&head.headers, passage.client) {
+        for (name, value) in headers::forwarded(&head.headers, passage.client.as_ref()) {
             head.headers.insert(name, value);
         }
         // Boxed, or every request that is only passed through would carry this future's size.
-        Box::pin(self.guard(session, arc_swap::Guard::into_inner(config), head, matched)).await;
+        Box::pin(self.guard(session, arc_swap::Guard::into_inner(config), head, matched, passage.deletes)).await;
         Ok(true)
     }
 
@@ -130,7 +131,7 @@ impl ProxyHttp for Proxy {
     ) -> Result<()> {
         passage.was_sent = true;
         let host = self.upstream.host_instead_of(request.headers.get(header::HOST)).map(|host| (header::HOST, host));
-        for (name, value) in headers::forwarded(&request.headers, passage.client).chain(host) {
+        for (name, value) in headers::forwarded(&request.headers, passage.client.as_ref()).chain(host) {
             request.insert_header(name, value)?;
         }
         Ok(())

@@ -27,11 +27,11 @@ pub fn start_series(config: &Config) {
                 start_at_zero(&metrics::UNGUARDED_WRITES, name, &["missing_key", "observe"]);
                 start_at_zero(&metrics::OBSERVED, name, &["first", "duplicate", "refused"]);
                 start_at_zero(&metrics::LOOKUPS, name, &["found", "absent", "cannot_tell"]);
-                for counter in
-                    [&metrics::MISMATCHES, &metrics::ANONYMOUS_RESULTS, &metrics::EXPIRED_UNKNOWN, &metrics::RESENDS]
-                {
+                for counter in [&metrics::MISMATCHES, &metrics::ANONYMOUS_RESULTS, &metrics::RESENDS] {
                     counter.with_label_values(&[name]);
                 }
+                // Counted from records, which keep the name that a route had first.
+                metrics::EXPIRED_UNKNOWN.with_label_values(&[route.key_name()]);
                 metrics::WAIT_SECONDS.with_label_values(&[name]);
                 metrics::UPSTREAM_SECONDS.with_label_values(&[name]);
             }

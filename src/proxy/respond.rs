@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::{
-    HeaderMap, HeaderValue, Method, StatusCode, Version,
+    HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version,
     header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, TRANSFER_ENCODING},
 };
 use pingora::{http::ResponseHeader, proxy::Session};
@@ -18,6 +18,10 @@ use crate::{
 
 /// How much of a CMS's refusal is quoted under `errors: http500`.
 const QUOTED: usize = 1000;
+const OUTCOME: HeaderName = HeaderName::from_static("oncegate-outcome");
+const KEY: HeaderName = HeaderName::from_static("oncegate-key");
+const MISMATCH: HeaderName = HeaderName::from_static("oncegate-mismatch");
+const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
 pub struct Response {
     pub status: u16,
@@ -36,15 +40,15 @@ pub fn verdict(Verdict { outcome, reply, mismatch }: Verdict, key: Option<Key>, 
         }
     };
     let (headers, yes) = (&mut response.headers, HeaderValue::from_static("true"));
-    headers.insert("oncegate-outcome", HeaderValue::from_static(outcome.name()));
-    if let Some(key) = key.and_then(|key| HeaderValue::try_from(String::from(key)).ok()) {
-        headers.insert("oncegate-key", key);
+    headers.insert(OUTCOME, HeaderValue::from_static(outcome.name()));
+    if let Some(key) = key.and_then(|key| HeaderValue::try_from(key.to_string()).ok()) {
+        headers.insert(KEY, key);
     }
     if matches!(outcome, Outcome::Replayed | Outcome::Recovered) {
-        headers.insert("idempotent-replayed", yes.clone());
+        headers.insert(REPLAYED, yes.clone());
     }
     if mismatch.is_some() {
-        headers.insert("oncegate-mismatch", yes);
+        headers.insert(MISMATCH, yes);
     }
     response
 }
@@ -126,10 +130,10 @@ impl Response {
             (Some(_), _) if session.req_header().version == Version::HTTP_10 => session.set_keepalive(None),
             (Some(_), _) => drop(self.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"))),
         }
-        let mut head = ResponseHeader::build(self.status, Some(self.headers.len() + 2))?;
-        for (name, value) in &self.headers {
-            head.append_header(name, value)?;
-        }
+        let (mut head, ()) = http::Response::new(()).into_parts();
+        head.headers = self.headers;
+        let mut head = ResponseHeader::from(head);
+        head.set_status(self.status)?;
         session.write_response_header(Box::new(head), false).await?;
 
         let mut chunk = self.body;

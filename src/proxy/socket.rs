@@ -1,5 +1,5 @@
-//! A client's socket that refuses an outsize header. pingora would buffer 1 MiB of one for each connection,
-//! before any of its callbacks runs.
+//! A client's socket, as pingora gets it. It refuses an outsize header, of which pingora would buffer 1 MiB for each
+//! connection before any of its callbacks runs. And it sends a response's header in one packet with its first bytes.
 
 use std::{
     io,
@@ -14,16 +14,20 @@ use pingora::protocols::{
     UniqueIDType, l4, raw_connect::ProxyDigest,
 };
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::TcpStream,
 };
 
 use super::{listener, respond};
 
+const LARGEST_HELD: usize = 8 << 10;
+
 #[derive(Debug)]
 pub struct Socket {
     stream: l4::stream::Stream,
     is_refused: bool,
+    /// A response's header, until the next write, flush or read.
+    held: Vec<u8>,
 }
 
 impl Socket {
@@ -40,7 +44,22 @@ impl Socket {
         }
         let mut stream = l4::stream::Stream::from(socket);
         stream.rewind(&start);
-        Ok(Self { stream, is_refused: false })
+        Ok(Self { stream, is_refused: false, held: Vec::new() })
+    }
+
+    fn poll_release(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+        while !self.held.is_empty() {
+            let count = ready!(Pin::new(&mut self.stream).poll_write(context, &self.held))?;
+            self.sent(count)?;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Returns how many of the `count` bytes came after the held ones.
+    fn sent(&mut self, count: usize) -> io::Result<usize> {
+        let of_held = count.min(self.held.len());
+        self.held = self.held.split_off(of_held);
+        if count == 0 { Err(io::ErrorKind::WriteZero.into()) } else { Ok(count - of_held) }
     }
 }
 
@@ -52,6 +71,8 @@ fn is_unfinished_header(start: &[u8]) -> bool {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        // The body may be long in coming. If the client takes nothing now, the next write tries again.
+        let _ = self.poll_release(context);
         if !self.is_refused
             && let Err(problem) = listener::may_read_more()
         {
@@ -76,6 +97,17 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        if self.held.is_empty() && bytes.len() <= LARGEST_HELD && bytes.starts_with(b"HTTP/1.") {
+            self.held = bytes.to_vec();
+            return Poll::Ready(Ok(bytes.len()));
+        }
+        while !self.held.is_empty() {
+            let Self { stream, held, .. } = &mut *self;
+            let count = ready!(Pin::new(stream).poll_write_vectored(context, &[held, bytes].map(io::IoSlice::new)))?;
+            if let written @ 1.. = self.sent(count)? {
+                return Poll::Ready(Ok(written));
+            }
+        }
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 
@@ -84,6 +116,7 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         slices: &[io::IoSlice],
     ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_release(context))?;
         Pin::new(&mut self.stream).poll_write_vectored(context, slices)
     }
 
@@ -92,10 +125,12 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        ready!(self.poll_release(context))?;
         Pin::new(&mut self.stream).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        ready!(self.poll_release(context))?;
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }
@@ -103,7 +138,7 @@ impl AsyncWrite for Socket {
 #[async_trait]
 impl Shutdown for Socket {
     async fn shutdown(&mut self) {
-        Shutdown::shutdown(&mut self.stream).await;
+        let _ = AsyncWriteExt::shutdown(self).await;
     }
 }
 

@@ -48,7 +48,7 @@ fn parse(headers: &HeaderMap, body: &Bytes) -> Result<Content, String> {
     let content_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes()).unwrap_or_default();
     let media_type =
         content_type.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii().to_ascii_lowercase();
-    let json = || Json::parse(body).map(Content::Json).map_err(|error| error.to_string());
+    let json = || Json::parse_repeatable(body).map(Content::Json).map_err(|error| error.to_string());
     match &media_type[..] {
         _ if body.trim_ascii().is_empty() => Ok(Content::Empty),
         _ if Json::is_suggested_by(body) => json(),

@@ -1,7 +1,10 @@
 //! A request's method, target and headers.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header::HOST};
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method,
+    header::{AsHeaderName, HOST},
+};
 
 use crate::{
     fields::{Field, Form},
@@ -61,7 +64,7 @@ impl Head {
 
     /// With its port, if it has one.
     pub fn host(&self) -> &str {
-        self.text(HOST.as_str()).unwrap_or_default()
+        self.text(HOST).unwrap_or_default()
     }
 
     pub fn scheme(&self) -> &str {
@@ -73,7 +76,7 @@ impl Head {
             self.query.entries.iter().rev().filter(|entry| entry.is_named("_method")).map(|entry| &entry.value[..]);
         // CGI makes one name of `x-a` and `x_a`.
         let is_override = |name: &HeaderName| {
-            name.as_str().contains("method") && METHOD_OVERRIDES.contains(&&*name.as_str().replace('_', "-"))
+            resembles_override(name) && METHOD_OVERRIDES.contains(&&*name.as_str().replace('_', "-"))
         };
         let in_headers = self.headers.iter().filter(|(name, _)| is_override(name)).map(|(_, value)| value.as_bytes());
         let overrides = in_query.chain(in_headers).filter_map(Methods::parse).collect();
@@ -101,7 +104,7 @@ impl Head {
         }
     }
 
-    fn text(&self, name: &str) -> Option<&str> {
+    fn text(&self, name: impl AsHeaderName) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 }
@@ -125,7 +128,9 @@ impl Values for Head {
 
 impl Methods {
     pub fn parse(name: &[u8]) -> Option<Method> {
-        Method::from_bytes(&name.trim_ascii().to_ascii_uppercase()).ok()
+        let name = name.trim_ascii();
+        let capitals = name.iter().any(u8::is_ascii_lowercase).then(|| name.to_ascii_uppercase());
+        Method::from_bytes(capitals.as_deref().unwrap_or(name)).ok()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Method> {
@@ -135,6 +140,10 @@ impl Methods {
     /// The method for a CMS that obeys overrides.
     pub fn effective(&self) -> &Method {
         self.overrides.first().unwrap_or(&self.sent)
+    }
+
+    pub fn may_delete(&self) -> bool {
+        self.all().any(|method| method == Method::DELETE)
     }
 
     /// Whether the request only reads, however the CMS takes it.
@@ -147,7 +156,11 @@ impl Methods {
 pub fn may_override_method(target: &[u8], headers: &HeaderMap) -> bool {
     let query = memchr::memchr(b'?', target).map_or(&[][..], |start| &target[start..]);
     let in_query = query.contains(&b'%') || query.windows(6).any(|word| word == b"method");
-    in_query || headers.keys().any(|name| name.as_str().starts_with('x') && name.as_str().contains("method"))
+    in_query || headers.keys().any(resembles_override)
+}
+
+fn resembles_override(name: &HeaderName) -> bool {
+    matches!(name.as_str().as_bytes(), [b'x', _, b'h' | b'm', ..]) && name.as_str().contains("method")
 }
 
 /// `http://host/path` as its authority and its path; any other target as it is.

@@ -23,6 +23,8 @@ pub use keys::{KeyCounts, KeyFilter, KeyStore};
 pub use self::sled::keys::{decode as decode_record, encode as encode_record};
 use crate::ledger::{Holder, Timestamp};
 
+pub const SHORTEST_LEASE: Duration = Duration::from_secs(1);
+
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 /// A write that fails may still have been stored.
@@ -116,13 +118,6 @@ pub async fn salvage(damaged: &Path, new: &Path) -> Result<()> {
 
 fn system_time() -> Timestamp {
     Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
-fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| StoreError::Unavailable(format!("the system gives no random numbers: {error}")))?;
-    Ok(bytes)
 }
 
 fn fixed<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {

@@ -1,5 +1,7 @@
 //! A record as both stores keep it: JSON, with the answer's body beside it as raw bytes.
 
+use std::{borrow::Cow, error::Error};
+
 use bytes::Bytes;
 
 use super::{Result, StoreError};
@@ -8,11 +10,12 @@ use crate::ledger::{Key, Record, State};
 pub const FORMAT: u8 = 1;
 
 pub fn split(record: &Record) -> Result<(String, Bytes)> {
-    let mut record = record.clone();
-    let body = body_of(&mut record).map(std::mem::take).unwrap_or_default();
-    let json = serde_json::to_string(&record)
-        .map_err(|error| StoreError::Unavailable(format!("a record cannot be written: {error}")))?;
-    Ok((json, body))
+    let mut record = Cow::Borrowed(record);
+    let body = if record.done().is_some() { body_of(record.to_mut()).map(std::mem::take) } else { None };
+    let mut json = Vec::with_capacity(1024);
+    let unwritable = |error: &dyn Error| StoreError::Unavailable(format!("a record cannot be written: {error}"));
+    serde_json::to_writer(&mut json, &record).map_err(|error| unwritable(&error))?;
+    Ok((String::from_utf8(json).map_err(|error| unwritable(&error))?, body.unwrap_or_default()))
 }
 
 pub fn join(key: Key, format: u8, json: &[u8], body: Bytes) -> Result<Record> {

@@ -124,6 +124,15 @@ pub enum Piece {
     Value(Option<String>),
 }
 
+impl Piece {
+    pub fn into_text(self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Value(text) => text,
+        }
+    }
+}
+
 impl Choice {
     pub fn sources(&self) -> &[Source] {
         &self.0

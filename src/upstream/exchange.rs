@@ -1,25 +1,32 @@
 //! Writes one request to a fresh connection and reads its answer. Every failure here may have been sent.
 
+use bytes::Buf;
 use futures_util::{Stream, StreamExt};
 use http::{
     Method,
     header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING},
 };
-use pingora::{http::RequestHeader, protocols::http::v1::client::HttpSession};
-use tokio::time::{Instant, timeout_at};
+use pingora::{
+    http::RequestHeader,
+    protocols::http::v1::client::{HttpSession, http_req_header_to_wire},
+};
+use tokio::{
+    io::AsyncWriteExt,
+    time::{Instant, timeout_at},
+};
 
 use super::{Answer, Failure, Outgoing, Rest, Upstream, describe, headers::strip_hop_by_hop, room::Buffer};
 use crate::failpoint::failpoint;
 
 pub struct Connection<'a> {
     upstream: &'a Upstream,
-    session: HttpSession,
+    stream: pingora::protocols::Stream,
     deadline: Instant,
 }
 
 impl<'a> Connection<'a> {
     pub(super) fn new(upstream: &'a Upstream, stream: pingora::protocols::Stream, deadline: Instant) -> Self {
-        Self { upstream, session: HttpSession::new(stream), deadline }
+        Self { upstream, stream, deadline }
     }
 
     /// About `buffer` bytes of the answer are read at most; the rest can be streamed from it.
@@ -27,41 +34,42 @@ impl<'a> Connection<'a> {
         let has_length =
             !outgoing.body.is_empty() || !matches!(outgoing.method, Method::GET | Method::HEAD | Method::OPTIONS);
         let head = self.head(outgoing, has_length.then(|| (CONTENT_LENGTH, outgoing.body.len().into())))?;
+        let head = http_req_header_to_wire(&head).ok_or_else(unwritable)?;
         // A gate that was frozen past its deadline must not start now.
         if Instant::now() >= self.deadline {
             return Err(Failure::NeverSent("the time to send it had run out".into()));
         }
+        // pingora would send header and body in a packet each.
         let write = async {
-            self.session.write_request_header(head).await?;
-            failpoint("exchange.header_written");
-            self.session.write_body(&outgoing.body).await?;
-            self.session.finish_body().await
+            self.stream.write_all_buf(&mut Buf::chain(&head[..], &outgoing.body[..])).await?;
+            self.stream.flush().await
         };
         // After a write error the CMS may still have answered, for instance with an early 413.
         let _ = timeout_at(self.deadline, write).await;
         failpoint("exchange.written");
-        self.answer(buffer).await
+        let buffer = (outgoing.method != Method::HEAD).then_some(buffer);
+        answer(HttpSession::new(self.stream), buffer, self.upstream, self.deadline).await
     }
 
     /// For a body too large to hold: `outgoing.body` is its beginning and `rest` the remainder.
     pub async fn relay(
-        mut self,
+        self,
         outgoing: &Outgoing,
         rest: impl Stream<Item = Result<bytes::Bytes, ()>>,
     ) -> Result<Answer, Failure> {
         let announced = outgoing.headers.get(CONTENT_LENGTH).map(|length| (CONTENT_LENGTH, length.clone()));
         let head =
             self.head(outgoing, announced.or(Some((TRANSFER_ENCODING, http::HeaderValue::from_static("chunked")))))?;
-        self.session.write_timeout = Some(self.upstream.timeout());
+        let mut session = HttpSession::new(self.stream);
+        session.write_timeout = Some(self.upstream.timeout());
         let mut chunks = std::pin::pin!(futures_util::stream::iter([Ok(outgoing.body.clone())]).chain(rest));
-        let mut written = self.session.write_request_header(head).await.is_ok();
+        let mut written = session.write_request_header(head).await.is_ok();
         while written && let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|()| Failure::MaybeSent("the client's body was cut off".into()))?;
-            written = chunk.is_empty() || self.session.write_body(&chunk).await.is_ok();
+            written = chunk.is_empty() || session.write_body(&chunk).await.is_ok();
         }
-        let _ = self.session.finish_body().await;
-        self.deadline = Instant::now() + self.upstream.timeout();
-        self.answer(0).await
+        let _ = session.finish_body().await;
+        answer(session, Some(0), self.upstream, Instant::now() + self.upstream.timeout()).await
     }
 
     fn head(
@@ -85,17 +93,29 @@ impl<'a> Connection<'a> {
             head.insert_header(CONNECTION, "close")?;
             Ok(Box::new(head))
         };
-        build().map_err(|_| Failure::NeverSent("it cannot be written as an HTTP request".into()))
-    }
-
-    async fn answer(self, buffer: usize) -> Result<Answer, Failure> {
-        let read = read_answer(self.session, buffer, self.upstream);
-        let timed_out = |_| Err("the CMS did not answer in time".to_owned());
-        timeout_at(self.deadline, read).await.unwrap_or_else(timed_out).map_err(Failure::MaybeSent)
+        build().map_err(|_| unwritable())
     }
 }
 
-async fn read_answer(mut session: HttpSession, buffer: usize, upstream: &Upstream) -> Result<Answer, String> {
+fn unwritable() -> Failure {
+    Failure::NeverSent("it cannot be written as an HTTP request".into())
+}
+
+/// `buffer` is `None` for the answer to a HEAD, which has no body whatever it announces.
+async fn answer(
+    session: HttpSession,
+    buffer: Option<usize>,
+    upstream: &Upstream,
+    deadline: Instant,
+) -> Result<Answer, Failure> {
+    let timed_out = |_| Err("the CMS did not answer in time".to_owned());
+    timeout_at(deadline, read_answer(session, buffer, upstream))
+        .await
+        .unwrap_or_else(timed_out)
+        .map_err(Failure::MaybeSent)
+}
+
+async fn read_answer(mut session: HttpSession, buffer: Option<usize>, upstream: &Upstream) -> Result<Answer, String> {
     let head = loop {
         let head = session
             .read_resp_header_parts()
@@ -112,6 +132,7 @@ async fn read_answer(mut session: HttpSession, buffer: usize, upstream: &Upstrea
         Answer { status: head.status.as_u16(), headers: head.headers, body: Default::default(), is_framed, rest: None };
     strip_hop_by_hop(&mut answer.headers);
 
+    let Some(buffer) = buffer else { return Ok(answer) };
     let buffer = if answer.media_type() == "text/event-stream" { 0 } else { buffer };
     let mut body = Buffer::new(announced, buffer);
     while !session.is_body_done() && body.len() < buffer {

@@ -1,7 +1,5 @@
 //! What a proxy does to headers, for both ways through the gate.
 
-use std::net::IpAddr;
-
 use http::{
     HeaderMap, HeaderName, HeaderValue,
     header::{CONNECTION, CONTENT_LENGTH, HOST},
@@ -24,8 +22,8 @@ pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-pro
 
 /// The headers present that concern only one connection.
 pub fn hop_by_hop(headers: &HeaderMap) -> Vec<HeaderName> {
-    let nominated =
-        || headers.get_all(CONNECTION).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    let connection = headers.get_all(CONNECTION);
+    let nominated = || connection.iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
     let is_nominated = |name: &HeaderName| {
         name != HOST
             && name != CONTENT_LENGTH
@@ -43,7 +41,7 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
 /// The `X-Forwarded-*` headers to set. Host and scheme from an ingress in front are kept.
 pub fn forwarded(
     headers: &HeaderMap,
-    client: Option<IpAddr>,
+    client: Option<&HeaderValue>,
 ) -> impl Iterator<Item = (HeaderName, HeaderValue)> + use<> {
     let chain = client.and_then(|client| {
         let mut chain = Vec::new();
@@ -51,7 +49,10 @@ pub fn forwarded(
             chain.extend_from_slice(earlier.as_bytes());
             chain.extend_from_slice(b", ");
         }
-        chain.extend_from_slice(client.to_canonical().to_string().as_bytes());
+        if chain.is_empty() {
+            return Some(client.clone());
+        }
+        chain.extend_from_slice(client.as_bytes());
         HeaderValue::from_bytes(&chain).ok()
     });
     let host = headers.get(HOST).filter(|_| !headers.contains_key(FORWARDED_HOST)).cloned();

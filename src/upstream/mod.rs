@@ -16,12 +16,17 @@ use bytes::Bytes;
 pub use exchange::Connection;
 use http::{HeaderMap, HeaderValue, Method};
 use pingora::{
+    Error, ErrorType, OrErr,
     connectors::{ConnectorOptions, TransportConnector},
+    protocols::{Stream, l4},
     upstreams::peer::HttpPeer,
 };
 use resolve::Resolver;
 use room::Room;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    net::TcpStream,
+    time::{Instant, timeout, timeout_at},
+};
 
 use crate::{
     config::UpstreamSettings,
@@ -73,11 +78,14 @@ impl From<&Request> for Outgoing {
 
 impl Upstream {
     pub fn new(settings: &UpstreamSettings) -> Self {
-        crate::tls::provider();
+        crate::tls::install();
         let own_host = settings.url.tls.then_some(&settings.url.authority);
         Self {
             fixed_host: settings.host.as_ref().or(own_host).and_then(|host| host.parse().ok()),
-            connector: TransportConnector::new(Some(connector_options(settings))),
+            connector: TransportConnector::new(Some(ConnectorOptions {
+                ca_file: ca_file(settings),
+                ..ConnectorOptions::new(1)
+            })),
             resolver: Resolver::new(&settings.url.host, settings.url.port),
             room: Room::default(),
             settings: settings.clone(),
@@ -99,7 +107,7 @@ impl Upstream {
         let connect = async {
             let mut cause = String::new();
             for address in self.addresses().await? {
-                match self.connector.new_stream(&self.peer(address)).await {
+                match self.open(address).await {
                     Ok(stream) => return Ok(Connection::new(self, stream, deadline)),
                     Err(error) => {
                         cause = format!("the gate cannot connect to {}: {}", self.settings.url, describe(&error))
@@ -111,6 +119,18 @@ impl Upstream {
         };
         let timed_out = |_| Err(format!("connecting to {} timed out", self.settings.url));
         timeout_at(deadline, connect).await.unwrap_or_else(timed_out).map_err(Failure::NeverSent)
+    }
+
+    async fn open(&self, address: SocketAddr) -> pingora::Result<Stream> {
+        if self.settings.url.tls {
+            return Box::pin(self.connector.new_stream(&self.peer(address))).await;
+        }
+        // pingora's connector makes further system calls, for figures that nothing here reads.
+        let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
+        let socket =
+            connected.map_err(|_| Error::new(ErrorType::ConnectTimedout))?.or_err(ErrorType::ConnectError, "")?;
+        let _ = socket.set_nodelay(true);
+        Ok(Box::new(l4::stream::Stream::from(socket)))
     }
 
     /// The upstream's addresses, the most promising first. Never empty.
@@ -137,15 +157,12 @@ impl Upstream {
     }
 
     pub fn ca_file(&self) -> Option<String> {
-        connector_options(&self.settings).ca_file
+        ca_file(&self.settings)
     }
 }
 
-fn connector_options(settings: &UpstreamSettings) -> ConnectorOptions {
-    ConnectorOptions {
-        ca_file: settings.ca_file.as_ref().map(|file| file.display().to_string()),
-        ..ConnectorOptions::new(1)
-    }
+fn ca_file(settings: &UpstreamSettings) -> Option<String> {
+    settings.ca_file.as_ref().map(|file| file.display().to_string())
 }
 
 /// A pingora error in a few words. Its full text can quote the request, credentials and all.

@@ -10,7 +10,9 @@ use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundK
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    problem::{Code, Problem},
+    ledger::raw::{from_latin1, to_latin1},
+    problem::Problem,
+    random::random,
     request::{IDEMPOTENCY_KEY, Request, marks_a_credential},
     signature::Signer,
     store::inbox::Payload,
@@ -44,7 +46,7 @@ pub fn pack(Request { head, sent, .. }: &Request, signer: &Signer, secret: usize
         }
     }
     if !head.headers.contains_key(IDEMPOTENCY_KEY) {
-        headers.push((IDEMPOTENCY_KEY.to_string(), hex::encode(random::<16>()?)));
+        headers.push((IDEMPOTENCY_KEY.to_string(), hex::encode(random::<16>())));
     }
     let whole = to_latin1(&head.target);
     let target = without_credentials(&whole);
@@ -52,7 +54,7 @@ pub fn pack(Request { head, sent, .. }: &Request, signer: &Signer, secret: usize
 
     let key = &signer.keys()[secret];
     let has_credentials = credentials.target.is_some() || !credentials.headers.is_empty();
-    let sealed = if has_credentials { seal(&credentials, key, random()?) } else { Bytes::new() };
+    let sealed = if has_credentials { seal(&credentials, key, random()) } else { Bytes::new() };
     Ok(Payload { method: head.method.to_string(), target, headers, body: sent.clone(), secret_hint: hint(key), sealed })
 }
 
@@ -109,22 +111,6 @@ fn cipher(key: &[u8]) -> LessSafeKey {
 fn hint(key: &[u8]) -> u16 {
     let [high, low, ..] = blake3::derive_key("oncegate 1 webhook secret hint", key);
     u16::from_be_bytes([high, low])
-}
-
-fn random<const N: usize>() -> Result<[u8; N], Problem> {
-    let mut bytes = [0; N];
-    let detail =
-        |error| format!("The system gives no random numbers ({error}). The event was not stored; send it again.");
-    getrandom::fill(&mut bytes).map_err(|error| Problem::new(Code::StoreUnavailable, detail(error)))?;
-    Ok(bytes)
-}
-
-fn to_latin1(bytes: &[u8]) -> String {
-    bytes.iter().map(|&byte| char::from(byte)).collect()
-}
-
-fn from_latin1(text: &str) -> Vec<u8> {
-    text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
 }
 
 #[cfg(test)]

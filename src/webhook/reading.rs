@@ -86,11 +86,7 @@ fn split_last_word(event: &str) -> (&str, &str) {
 
 impl Pieces {
     fn of(template: &Template, values: &impl Values) -> Option<Self> {
-        let text = |piece| match piece {
-            Piece::Text(text) => Some(text),
-            Piece::Value(value) => value,
-        };
-        Some(Self(template.key_pieces(values).ok()?.into_iter().map(text).collect()))
+        Some(Self(template.key_pieces(values).ok()?.into_iter().map(Piece::into_text).collect()))
     }
 
     fn is_whole(&self) -> bool {

@@ -37,6 +37,20 @@ async fn every_wrapping_of_one_article_is_the_same_request() {
     assert_eq!(cms.received().len(), 1);
 }
 
+/// Each takes room for the largest body while it is decompressed, and must not hold that while it waits.
+#[tokio::test]
+async fn many_compressed_bodies_at_once_all_find_room() {
+    let (cms, gate) = guarded("").await;
+    let packed = |number: usize| {
+        let text = json!({ "alias": number, "text": "x".repeat(20_000) }).to_string();
+        post("/articles").json_text(compress("gzip", text.as_bytes())).header("Content-Encoding", "gzip")
+    };
+    for response in gate.send_all((0..50).map(packed)).await {
+        response.assert_outcome(201, "created");
+    }
+    assert_eq!(cms.records().len(), 50);
+}
+
 #[tokio::test]
 async fn the_cms_gets_each_wrapping_byte_for_byte() {
     let (cms, gate) = guarded("").await;

@@ -1,6 +1,6 @@
 //! A route's name is part of its keys, so a change that would orphan them is stopped.
 
-use crate::support::{ARTICLES, Cms, Gate, article, articles_with, guarded};
+use crate::support::{ARTICLES, Cms, Gate, article, articles_with, get, guarded};
 
 async fn stopped_with_one_key() -> (Cms, Gate) {
     let (cms, mut gate) = guarded("").await;
@@ -18,6 +18,8 @@ async fn a_renamed_route_must_say_so_and_then_keeps_its_keys() {
     let renamed = ARTICLES.replace("name: articles", "name: posts, renamed_from: articles");
     let gate = gate.twin().config(renamed).start().await;
     assert_eq!(gate.send(article("a")).await.assert_outcome(201, "replayed").url(), cms.only_url());
+    let metrics = get("/metrics").send(gate.metrics_address()).await;
+    metrics.assert_mentions("oncegate_expired_unknown_total{route=\"articles\"} 0");
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use super::{assert_filled, directly, fill, through};
 use crate::support::{Cms, Gate, GateBuilder, Reply, Request, Server, Store, post};
 use crate::webhooks::{hooks, publish};
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/store-format-1");
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
 fn gate(cms: &Cms, handler: &Server) -> GateBuilder {
     let hooks = hooks("", &format!("url: '{}', settle: 1s", handler.url()));
@@ -71,10 +71,20 @@ async fn from_sled_to_postgres_and_back_nothing_changes() {
 
 #[tokio::test]
 async fn a_sled_store_of_format_1_opens_whole() {
+    assert_opens_whole("store-format-1", &["witness", "sled/conf", "sled/db"]).await;
+}
+
+/// Its gate was killed, so the long article and the events are in the journal alone.
+#[tokio::test]
+async fn a_sled_store_of_format_2_opens_whole() {
+    assert_opens_whole("store-format-2", &["witness", "journal", "sled/conf", "sled/db"]).await;
+}
+
+async fn assert_opens_whole(fixture: &str, files: &[&str]) {
     let (cms, handler, store) = (Cms::start(), Server::scripted([Reply::status(200)]), Store::sled());
     fs::create_dir_all(store.sled_path().join("sled")).unwrap();
-    for file in ["witness", "sled/conf", "sled/db"] {
-        fs::copy(Path::new(FIXTURES).join("data").join(file), store.sled_path().join(file)).unwrap();
+    for file in files {
+        fs::copy(Path::new(FIXTURES).join(fixture).join("data").join(file), store.sled_path().join(file)).unwrap();
     }
     let builder = gate(&cms, &handler).store(&store);
     let totals = builder.clone().run(&["store", "verify", "--json", "-c", "oncegate.yaml"]).await.assert_exit(0).json();
@@ -85,7 +95,7 @@ async fn a_sled_store_of_format_1_opens_whole() {
 #[tokio::test]
 async fn an_export_of_format_1_imports_whole() {
     let (cms, handler) = (Cms::start(), Server::scripted([Reply::status(200)]));
-    let (gate, export) = (gate(&cms, &handler).start().await, format!("{FIXTURES}/export.jsonl"));
+    let (gate, export) = (gate(&cms, &handler).start().await, format!("{FIXTURES}/store-format-1/export.jsonl"));
     assert_eq!(gate.run(&["store", "verify", "--json", &export]).await.assert_exit(0).json(), fixture_totals());
     through(&gate, &["import", &export]).await.assert_exit(0);
     assert_serves_the_original(&cms, &handler, &gate).await;

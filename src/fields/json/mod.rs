@@ -8,11 +8,16 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
-use std::{borrow::Cow, ops::Range};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 
 use super::{Field, FieldPath, Step};
+use crate::memo::Memo;
 
 /// Deeper than PHP (512) and Python (under 1,000) go.
 pub const MAX_DEPTH: usize = 1000;
@@ -29,14 +34,30 @@ pub enum JsonError {
 }
 
 /// One valid JSON value, without the white space around it.
-#[derive(Clone, Debug, Eq)]
+#[derive(Clone, Debug)]
 pub struct Json {
     bytes: Bytes,
-    /// A document's members, each with its quoted name, so that reading a field need not step over the long ones again.
-    outline: Option<Vec<(Range<usize>, Range<usize>)>>,
+    outline: Option<Arc<Outline>>,
+}
+
+/// What is known of a whole document that is an object of ordinary width.
+#[derive(Debug)]
+struct Outline {
+    /// Each with its quoted name, so that reading a field need not step over the long ones again.
+    members: Vec<(Range<usize>, Range<usize>)>,
+    /// The canonical form that was first asked for, with the fields that it leaves out.
+    canonical: OnceLock<(Vec<FieldPath>, Vec<u8>)>,
 }
 
 impl Json {
+    /// For bytes that may well come again: a repeat is then neither parsed nor canonicalised.
+    pub fn parse_repeatable(bytes: &Bytes) -> Result<Self, JsonError> {
+        static PARSED: Memo<Json> = Memo::new();
+        let Self { outline, .. } = PARSED.of(bytes, || Self::parse(bytes))?;
+        // These very bytes and not their earlier copy, since `span_in` goes by address.
+        Ok(Self { bytes: bytes.slice_ref(without_mark(bytes).trim_ascii()), outline })
+    }
+
     pub fn parse(bytes: &Bytes) -> Result<Self, JsonError> {
         if matches!(bytes[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [b'{', 0, ..] | [0, b'{', ..]) {
             return Err(JsonError::Utf16);
@@ -98,9 +119,9 @@ impl Json {
     pub fn select(&self, path: &FieldPath) -> Vec<Self> {
         let mut found = Vec::new();
         match (&self.outline, path.steps()) {
-            (Some(members), [step, rest @ ..]) => {
+            (Some(outline), [step, rest @ ..]) => {
                 let members =
-                    members.iter().cloned().map(|(name, value)| (Some(&self.bytes[name]), &self.bytes[value]));
+                    outline.members.iter().cloned().map(|(name, value)| (Some(&self.bytes[name]), &self.bytes[value]));
                 collect_among(members, step, rest, &mut found);
             }
             (_, steps) => collect(&self.bytes, steps, &mut found),
@@ -114,6 +135,8 @@ impl Json {
     }
 }
 
+impl Eq for Json {}
+
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         self.bytes == other.bytes
@@ -124,13 +147,13 @@ fn without_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
 }
 
-/// `None` for anything but an object of ordinary width.
-fn outline(json: &[u8]) -> Option<Vec<(Range<usize>, Range<usize>)>> {
+fn outline(json: &[u8]) -> Option<Arc<Outline>> {
     const MOST_MEMBERS: usize = 128;
 
     let members = (json[0] == b'{').then(|| scan::children(json))?.take(MOST_MEMBERS + 1);
     let spans = members.map(|(name, value)| Some((span(name?, json), span(value, json))));
-    spans.collect::<Option<Vec<_>>>().filter(|spans| spans.len() <= MOST_MEMBERS)
+    let members = spans.collect::<Option<Vec<_>>>().filter(|spans| spans.len() <= MOST_MEMBERS)?;
+    Some(Arc::new(Outline { members, canonical: OnceLock::new() }))
 }
 
 fn span(part: &[u8], whole: &[u8]) -> Range<usize> {

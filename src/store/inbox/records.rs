@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Revision;
-use crate::ledger::{Holder, Timestamp, base64_bytes};
+use crate::ledger::{Holder, Timestamp, raw::base64_bytes};
 
 /// A hash that covers the route's name, so that routes share nothing.
 pub type Digest = crate::ledger::Key;

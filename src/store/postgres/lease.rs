@@ -20,10 +20,10 @@ use super::{
 };
 use crate::{
     ledger::Holder,
-    store::{Result, StoreError, fixed, random},
+    random::random,
+    store::{Result, SHORTEST_LEASE, StoreError, fixed},
 };
 
-const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 
@@ -49,10 +49,10 @@ struct Standing {
 
 impl Lease {
     pub fn new(database: Database, length: Duration) -> Result<Self> {
-        if length < SHORTEST {
-            return Err(bad_setting("lease", format_args!("is {length:?}, and must be at least {SHORTEST:?}")));
+        if length < SHORTEST_LEASE {
+            return Err(bad_setting("lease", format_args!("is {length:?}, and must be at least {SHORTEST_LEASE:?}")));
         }
-        let standing = Standing { holder: Holder(random()?), renewed: None, caller_secret: None, trouble: None };
+        let standing = Standing { holder: Holder(random()), renewed: None, caller_secret: None, trouble: None };
         Ok(Self {
             clock: Clock::new(),
             database,
@@ -147,7 +147,7 @@ impl Lease {
             if !is_first {
                 tracing::warn!(%holder, "this gate's lease lapsed, and its claims with it; it takes a new one");
             }
-            holder = Holder(random()?);
+            holder = Holder(random());
             let host = std::env::var("HOSTNAME").unwrap_or_default();
             let sql = "INSERT INTO oncegate_gates VALUES ($1, $3, now(), now() + make_interval(secs => $2))";
             client.change(sql, &[&&holder.0[..], &seconds, &host]).await?;

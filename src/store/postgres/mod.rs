@@ -85,6 +85,14 @@ impl Store for PostgresStore {
         self.lease.beat().await.map_err(|failure| failure.at(self.database.name()))
     }
 
+    async fn note(&self, name: &str) -> Result<Option<String>> {
+        self.run(async |client| {
+            let rows = client.rows("SELECT value FROM oncegate_notes WHERE name = $1", &[&name]).await?;
+            rows.first().map(|row| Ok(text(row.try_get(0)?)?)).transpose()
+        })
+        .await
+    }
+
     async fn notes(&self) -> Result<BTreeMap<String, String>> {
         self.run(async |client| {
             let rows = client.rows("SELECT name, value FROM oncegate_notes", &[]).await?;

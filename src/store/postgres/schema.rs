@@ -3,7 +3,7 @@
 use deadpool_postgres::{Client, GenericClient};
 
 use super::database::{Failure, Result};
-use crate::store::random;
+use crate::random::random;
 
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 
@@ -26,7 +26,7 @@ pub async fn migrate(client: &mut Client) -> Result<()> {
     }
     let sql = "INSERT INTO oncegate_store (schema_version, caller_secret) VALUES ($1, $2)
                ON CONFLICT (is_the_row) DO UPDATE SET schema_version = excluded.schema_version";
-    transaction.execute(sql, &[&(MIGRATIONS.len() as i32), &&random::<32>()?[..]]).await?;
+    transaction.execute(sql, &[&(MIGRATIONS.len() as i32), &&random::<32>()[..]]).await?;
     Ok(transaction.commit().await?)
 }
 

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     ledger::{Key, Record, StateName, Version},
+    memo::Memo,
     store::{KeyCounts, KeyFilter, KeyStore, Result, Store, StoreError, record},
 };
 
@@ -21,7 +22,9 @@ const PAGE: usize = 256;
 #[async_trait]
 impl KeyStore for SledStore {
     async fn get(&self, key: Key) -> Result<Option<Record>> {
-        self.disk.read(|snapshot| load(snapshot, key))
+        static DECODED: Memo<Record> = Memo::new();
+        let value = self.disk.read(|snapshot| snapshot.get(&Table::Keys.key(&[&key.0])))?;
+        value.map(|value| DECODED.of(&value, || decode(key, &value))).transpose()
     }
 
     async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&Record>) -> Result<bool> {

@@ -13,8 +13,11 @@ pub use disk::Disk;
 use disk::Read;
 use table::Table;
 
-use super::{Result, Store, fixed, random, system_time, text};
-use crate::ledger::{Holder, Timestamp};
+use super::{Result, Store, fixed, system_time, text};
+use crate::{
+    ledger::{Holder, Timestamp},
+    random::random,
+};
 
 pub struct SledStore {
     disk: Disk,
@@ -31,12 +34,12 @@ impl SledStore {
                 if let Some(stored) = transaction.get(&name)? {
                     return fixed(&stored);
                 }
-                let secret = random()?;
+                let secret = random();
                 transaction.put(&name, &secret)?;
                 Ok(secret)
             })
             .await?;
-        Ok(Self { disk, holder: Holder(random()?), caller_secret: ArcSwap::from_pointee(caller_secret) })
+        Ok(Self { disk, holder: Holder(random()), caller_secret: ArcSwap::from_pointee(caller_secret) })
     }
 }
 

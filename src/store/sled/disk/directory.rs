@@ -1,9 +1,9 @@
-//! The data directory: `lock`, `witness`, and sled's own files in `sled/`.
+//! The data directory: `lock`, `witness`, `journal`, and sled's own files in `sled/`.
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, FileExt},
+    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
@@ -21,7 +21,7 @@ pub struct Witness(File);
 
 pub fn has_store(path: &Path) -> bool {
     // Without the right to look, opening it gives the better message.
-    ["witness", "sled/db"].iter().any(|name| path.join(name).try_exists().unwrap_or(true))
+    ["witness", "journal", "sled/db"].iter().any(|name| path.join(name).try_exists().unwrap_or(true))
 }
 
 pub fn is_locked(path: &Path) -> bool {
@@ -51,6 +51,12 @@ impl Directory {
         self.path.join("sled")
     }
 
+    /// Only its owner may read it, since it holds the CMS's answers.
+    pub fn journal(&self) -> Result<File> {
+        let mut options = File::options();
+        Ok(options.read(true).write(true).create(true).truncate(false).mode(0o600).open(self.path.join("journal"))?)
+    }
+
     /// A kill during start-up leaves these behind, and sled then refuses to open.
     pub fn remove_unfinished_snapshots(&self) -> Result<()> {
         for file in fs::read_dir(self.sled())? {
@@ -77,6 +83,14 @@ impl Directory {
         Ok(())
     }
 
+    /// After a failed sync, Linux goes on showing pages that it will never write. The next opening must not believe them.
+    pub fn drop_cached_pages(&self) {
+        #[cfg(target_os = "linux")]
+        for file in ["journal", "sled/db"].iter().flat_map(|name| File::open(self.path.join(name))) {
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+        }
+    }
+
     pub fn witnessed(&self) -> Result<Option<Mark>> {
         let content = match fs::read(self.path.join("witness")) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -101,7 +115,7 @@ impl Directory {
 }
 
 impl Witness {
-    /// Needs no sync: it follows the flush, so after a power cut it can only be behind.
+    /// Needs no sync: it follows the journal's, so after a power cut it can only be behind.
     pub fn record(&self, mark: Mark) -> Result<()> {
         Ok(self.0.write_all_at(line(mark).as_bytes(), 0)?)
     }

@@ -6,13 +6,12 @@
 use bytes::Bytes;
 use sled::IVec;
 
-use super::Changes;
+use super::{Changes, base::Base};
 use crate::store::{Result, StoreError};
 
-pub const LARGEST_CELL: usize = 32 * 1024;
 const LONGEST_KEY: usize = 768;
-/// Leaves room for a cell, with its name, to fit in a cell of the undo log.
-const PART: usize = LARGEST_CELL - 1024;
+/// Part of the stored format.
+const PART: usize = 31 * 1024;
 
 /// Leads the cell that holds an entry's checksum, length and first part.
 pub const HEAD: u8 = 1;
@@ -52,20 +51,26 @@ pub trait Read {
 pub struct Stretch {
     start: Vec<u8>,
     end: Vec<u8>,
+    limit: usize,
     cells: Changes,
 }
 
 impl Stretch {
-    pub fn read(tree: &sled::Tree, from: &[u8], to: &[u8], limit: usize) -> Result<Self> {
-        let cells = tree.range(from..to).take(limit).map(|cell| cell.map(|(name, cell)| (name.to_vec(), Some(cell))));
-        let cells: Changes = cells.collect::<sled::Result<_>>()?;
+    pub fn read(base: &Base, from: &[u8], to: &[u8], limit: usize) -> Result<Self> {
+        let cells = base.range(from, to).take(limit).map(|cell| cell.map(|(name, cell)| (name.to_vec(), Some(cell))));
+        let cells: Changes = cells.collect::<Result<_>>()?;
         let last = cells.keys().next_back().filter(|_| cells.len() == limit);
-        Ok(Self { start: from.to_vec(), end: last.map_or(to.to_vec(), |last| just_above(last)), cells })
+        Ok(Self { start: from.to_vec(), end: last.map_or(to.to_vec(), |last| just_above(last)), limit, cells })
     }
 
+    /// The stretch ends sooner if more than its limit of the changes lie within it.
     pub fn overlay(&mut self, changes: &Changes) {
-        let within = changes.range::<Vec<u8>, _>(&self.start..&self.end);
-        self.cells.extend(within.map(|(name, cell)| (name.clone(), cell.clone())));
+        let mut within = changes.range::<Vec<u8>, _>(&self.start..&self.end);
+        self.cells.extend(within.by_ref().take(self.limit).map(|(name, cell)| (name.clone(), cell.clone())));
+        if let Some((beyond, _)) = within.next() {
+            self.cells.split_off(beyond);
+            self.end.clone_from(beyond);
+        }
     }
 }
 

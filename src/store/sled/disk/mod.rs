@@ -1,9 +1,16 @@
 //! An ordered map with transactions, built on sled so that it survives a power cut and notices damage.
 //!
 //! An *entry* is a key and a value as the caller sees them. sled holds *cells*: one or more for each entry.
+//! A batch of transactions is durable once it is in the journal, and sled takes over many batches at a *checkpoint*.
 
+mod base;
+mod batch;
+mod changes;
 mod directory;
 mod entry;
+mod journal;
+mod layers;
+mod roll;
 mod salvage;
 mod snapshot;
 mod summary;
@@ -16,14 +23,13 @@ mod volume;
 mod writer;
 
 use std::{
-    collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
     sync::Arc,
 };
 
+use changes::Changes;
 pub use entry::Read;
-use sled::IVec;
 use snapshot::Latest;
 pub use snapshot::Snapshot;
 use tokio::sync::{mpsc, oneshot};
@@ -34,9 +40,6 @@ use crate::store::{Result, StoreError};
 
 /// Writers wait for a place once this many transactions are queued.
 const QUEUE: usize = 1024;
-
-/// Cells by name; `None` is a cell that is not there.
-type Changes = BTreeMap<Vec<u8>, Option<IVec>>;
 
 pub struct Disk {
     latest: Arc<Latest>,
@@ -70,7 +73,7 @@ impl Disk {
         blocking(move || salvage::salvage(&damaged, &new)).await
     }
 
-    /// Reads a few entries on this thread, all as they stood after one flush.
+    /// Reads a few entries on this thread, all as they stood after one batch.
     pub fn read<T>(&self, read: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
         let snapshot = self.latest.get()?;
         without_panic(|| read(&snapshot))

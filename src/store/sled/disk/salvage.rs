@@ -6,9 +6,13 @@ use bytes::Bytes;
 use sled::{Db, IVec, Tree};
 
 use super::{
-    Changes, Read, Snapshot,
+    Changes, Read,
+    base::Base,
+    batch::Batch,
     directory::Directory,
     entry::{self, HEAD, TAIL},
+    journal::Batches,
+    layers::Layers,
     summary::Summary,
     undo,
     volume::{Volume, open_sled},
@@ -24,20 +28,25 @@ pub fn salvage(damaged: &Path, new: &Path) -> Result<()> {
         // Without its snapshot, sled reads its log from the start and stops at the damage.
         .or_else(|_| open_copy(&damaged, &new.path().join("log"), |name| name == "db"))?;
     let mut target = Volume::open(&new)?;
-    without_panic(|| {
-        Summary::read(&source)?.map_or(Ok(()), |summary| undo::roll_back(&source, summary.mark.batch + 1))
-    })
-    .ok();
-    let (snapshot, mut batch) = (Snapshot::of(&source), Changes::new());
-    for name in readable_heads(&source) {
-        if let Ok(Some(value)) = without_panic(|| usable(&snapshot, &name[1..])) {
+    let base = Base((*source).clone());
+    let reached = without_panic(|| Summary::read(&source)).ok().flatten().map(|summary| summary.mark.batch);
+    without_panic(|| reached.map_or(Ok(()), |batch| undo::roll_back(&base, batch + 1))).ok();
+    // Whatever sled has lost in between, these are the latest writes.
+    let journaled = Batches::in_file(damaged.journal()?)?.filter(|batches| Some(batches.summary.mark.batch) > reached);
+    let recent = journaled.map(|batches| batches.changes).unwrap_or_default();
+    let recent_heads: Vec<IVec> =
+        recent.keys().filter(|name| name.starts_with(&[HEAD])).map(|name| name[..].into()).collect();
+    let (layers, mut batch) = (Layers::new(base, recent), Changes::new());
+    for name in readable_heads(&source).chain(recent_heads) {
+        if let Ok(Some(value)) = without_panic(|| usable(&layers, &name[1..])) {
             batch.extend(entry::split(&name[1..], &value)?);
         }
         if batch.len() >= BATCH_CELLS {
-            target.commit(std::mem::take(&mut batch))?;
+            target.commit(Batch::of(std::mem::take(&mut batch)))?;
+            target.checkpoint()?;
         }
     }
-    target.commit(batch)
+    target.commit(Batch::of(batch))
 }
 
 /// sled writes to the files that it opens, and makes a new `conf` if there is none.
@@ -53,10 +62,10 @@ fn open_copy(damaged: &Directory, path: &Path, is_wanted: impl Fn(&OsStr) -> boo
 }
 
 /// An event is of no use without its payload.
-fn usable(snapshot: &Snapshot, key: &[u8]) -> Result<Option<Bytes>> {
+fn usable(source: &impl Read, key: &[u8]) -> Result<Option<Bytes>> {
     match key.strip_prefix(&[Table::Events as u8]) {
-        Some(id) if snapshot.get(&Table::Payloads.key(&[id]))?.is_none() => Ok(None),
-        _ => snapshot.get(key),
+        Some(id) if source.get(&Table::Payloads.key(&[id]))?.is_none() => Ok(None),
+        _ => source.get(key),
     }
 }
 

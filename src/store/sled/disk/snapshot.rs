@@ -1,23 +1,24 @@
-//! What readers see. sled shows a write before it is durable, so each snapshot learns what later batches
-//! overwrote, and shows that instead. Readers thus take no lock and never wait for a flush.
+//! What readers see. Each snapshot learns what later batches overwrote, and shows that instead, so a reader sees
+//! whole batches and never waits for a sync.
 
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
-use sled::{IVec, Tree};
+use sled::IVec;
 
 use super::{
     Changes,
     entry::{Read, Stretch},
+    layers::Layers,
 };
 use crate::store::Result;
 
 pub struct Snapshot {
-    tree: Tree,
+    layers: Layers,
     next: OnceLock<(Changes, Arc<Snapshot>)>,
 }
 
-/// The snapshot of the last flush, or why there is none.
+/// The snapshot of the last batch, or why there is none.
 pub struct Latest(ArcSwap<Result<Arc<Snapshot>>>);
 
 impl Latest {
@@ -35,16 +36,16 @@ impl Latest {
 }
 
 impl Snapshot {
-    pub fn of(tree: &Tree) -> Arc<Self> {
-        Arc::new(Self { tree: tree.clone(), next: OnceLock::new() })
+    pub fn of(layers: &Layers) -> Arc<Self> {
+        Arc::new(Self { layers: layers.clone(), next: OnceLock::new() })
     }
 
-    /// To be called before the cells in `overwritten` change. Returns the snapshot that will show the change.
-    pub fn preserve(&self, overwritten: Changes) -> Arc<Self> {
-        self.next.get_or_init(|| (overwritten, Self::of(&self.tree))).1.clone()
+    /// To be called before the cells in `overwritten` change in `layers`. Returns the snapshot that will show the change.
+    pub fn preserve(&self, overwritten: Changes, layers: &Layers) -> Arc<Self> {
+        self.next.get_or_init(|| (overwritten, Self::of(layers))).1.clone()
     }
 
-    /// Oldest first. Must be asked after the tree, or a batch could begin in between.
+    /// Oldest first. Must be asked after the layers, or a batch could begin in between.
     fn overwritten(&self) -> impl Iterator<Item = &Changes> {
         std::iter::successors(self.next.get(), |(_, next)| next.next.get()).map(|(cells, _)| cells)
     }
@@ -52,12 +53,12 @@ impl Snapshot {
 
 impl Read for Snapshot {
     fn cell(&self, name: &[u8]) -> Result<Option<IVec>> {
-        let current = self.tree.get(name)?;
+        let current = self.layers.cell(name)?;
         Ok(self.overwritten().find_map(|cells| cells.get(name)).map_or(current, Clone::clone))
     }
 
     fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Stretch> {
-        let mut stretch = Stretch::read(&self.tree, from, to, limit)?;
+        let mut stretch = self.layers.cells(from, to, limit)?;
         self.overwritten().collect::<Vec<_>>().into_iter().rev().for_each(|cells| stretch.overlay(cells));
         Ok(stretch)
     }

@@ -7,7 +7,14 @@ use super::entry::checksum;
 use crate::store::{Result, StoreError};
 
 const NAME: &[u8] = b"\0summary";
-const FORMAT: u64 = 1;
+const NEWEST: u64 = Format::Journaled as u64;
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    /// sled has everything. Gates that know of no journal read this format alone.
+    Whole = 1,
+    Journaled = 2,
+}
 
 #[derive(Clone, Copy)]
 pub struct Summary {
@@ -29,23 +36,33 @@ pub struct Contents {
 }
 
 impl Summary {
+    pub const LENGTH: usize = 40;
+
     pub fn read(tree: &Tree) -> Result<Option<Self>> {
-        let Some(cell) = tree.get(NAME)? else { return Ok(None) };
-        match cell.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect::<Vec<_>>()[..] {
-            [FORMAT, store, batch, cells, digest] => {
-                Ok(Some(Self { mark: Mark { store, batch }, contents: Contents { cells, digest } }))
+        tree.get(NAME)?.map(|cell| Self::from_bytes(&cell)).transpose()
+    }
+
+    pub fn write(self, format: Format, tree: &Tree) -> Result<()> {
+        tree.insert(NAME, self.to_bytes(format))?;
+        Ok(())
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        match bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect::<Vec<_>>()[..] {
+            [1..=NEWEST, store, batch, cells, digest] => {
+                Ok(Self { mark: Mark { store, batch }, contents: Contents { cells, digest } })
             }
-            [format, ..] if format > FORMAT => Err(StoreError::Unavailable(format!(
-                "it has format {format}, and this oncegate reads format {FORMAT}: use a newer oncegate"
+            [format, ..] if format > NEWEST => Err(StoreError::Unavailable(format!(
+                "it has format {format}, and this oncegate reads up to format {NEWEST}: use a newer oncegate"
             ))),
             _ => Err(StoreError::Damaged("its summary cannot be read".into())),
         }
     }
 
-    pub fn write(&self, tree: &Tree) -> Result<()> {
-        let fields = [FORMAT, self.mark.store, self.mark.batch, self.contents.cells, self.contents.digest];
-        tree.insert(NAME, fields.map(u64::to_be_bytes).as_flattened())?;
-        Ok(())
+    pub fn to_bytes(self, format: Format) -> Vec<u8> {
+        [format as u64, self.mark.store, self.mark.batch, self.contents.cells, self.contents.digest]
+            .map(u64::to_be_bytes)
+            .concat()
     }
 }
 

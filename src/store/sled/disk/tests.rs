@@ -1,9 +1,10 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
+use bytes::Bytes;
 use futures_util::future::join_all;
 use tempfile::tempdir;
 
-use super::{directory::Directory, volume::Volume, *};
+use super::{base::Base, batch::Batch, directory::Directory, volume::Volume, *};
 
 async fn put(disk: &Disk, key: &[u8], value: &[u8]) {
     let (key, value) = (key.to_owned(), value.to_owned());
@@ -53,13 +54,15 @@ async fn assert_refused(path: &Path, cause: &str) {
 }
 
 #[tokio::test]
-async fn a_snapshot_shows_no_later_write() {
+async fn a_snapshot_shows_no_later_write_even_across_a_checkpoint() {
     let directory = filled().await;
     let disk = Disk::open(directory.path()).await.unwrap();
     let snapshot = disk.latest.get().unwrap();
     let before = entries(&*snapshot);
     put(&disk, b"k0", b"new").await;
     put(&disk, b"k1", &[b'x'; 100_000]).await;
+    put(&disk, b"k9", &vec![b'x'; 2 << 20]).await;
+    disk.write(|transaction| transaction.delete(b"k9")).await.unwrap();
     put(&disk, b"k1", b"new").await;
     disk.write(|transaction| transaction.delete(b"k2")).await.unwrap();
     assert_eq!(entries(&*snapshot), before);
@@ -97,6 +100,7 @@ async fn large_values_stay_out_of_the_files_that_sled_never_syncs() {
         join_all(keys.iter().map(|key| put(&disk, key, &value))).await;
     }
     put(&disk, b"large", &vec![1; 5 << 20]).await;
+    disk.close().await;
     assert_eq!(fs::read_dir(directory.path().join("sled/blobs")).unwrap().count(), 0);
 }
 
@@ -108,6 +112,7 @@ async fn the_directory_is_private_and_has_one_owner() {
     for directory in [&path, &path.join("sled")] {
         assert_eq!(fs::metadata(directory).unwrap().permissions().mode() & 0o777, 0o700);
     }
+    assert_eq!(fs::metadata(path.join("journal")).unwrap().permissions().mode() & 0o777, 0o600);
     let message = Disk::open(&path).await.err().unwrap().to_string();
     assert!(message.contains("locked by another oncegate") && message.contains(path.to_str().unwrap()), "{message}");
     first.close().await;
@@ -116,19 +121,106 @@ async fn the_directory_is_private_and_has_one_owner() {
 }
 
 #[tokio::test]
-async fn a_batch_cut_short_by_a_crash_is_taken_back() {
+async fn half_a_batch_of_format_1_is_taken_back() {
     let directory = filled().await;
     tamper(directory.path(), |tree| {
         let mut changes = entry::split(b"k1", &[b'x'; 100_000]).unwrap();
         changes.extend(entry::split(b"k4", b"new").unwrap());
         changes.extend(entry::split(b"k2", b"").unwrap().into_keys().map(|name| (name, None)));
-        undo::save(tree, 4, &changes.keys().map(|name| (name.clone(), tree.get(name).unwrap())).collect()).unwrap();
+        let mut piece = 4u64.to_be_bytes().to_vec();
+        changes::encode(&changes.keys().map(|name| (name.clone(), tree.get(name).unwrap())).collect(), &mut piece);
+        tree.insert(b"\0undo\0\0\0\0", piece).unwrap();
         changes.pop_last();
-        undo::apply(tree, &changes).unwrap();
+        Base(tree.clone()).apply(&changes).unwrap();
     });
     let disk = Disk::open(directory.path()).await.unwrap();
     let old = ["k1", "k2", "k3"].map(|key| (key.into(), "old".into()));
     assert_eq!(disk.read(|snapshot| Ok(entries(snapshot))).unwrap(), old);
+}
+
+/// `filled`, and then killed with `k1` deleted and `k4` added in the journal alone.
+async fn crashed() -> tempfile::TempDir {
+    let (running, crashed) = (filled().await, tempdir().unwrap());
+    let disk = Disk::open(running.path()).await.unwrap();
+    disk.write(|transaction| transaction.delete(b"k1")).await.unwrap();
+    put(&disk, b"k4", b"new").await;
+    copy(running.path(), crashed.path());
+    crashed
+}
+
+async fn keys_after_opening(path: &Path) -> Vec<String> {
+    let disk = Disk::open(path).await.unwrap();
+    let entries = disk.read(|snapshot| Ok(entries(snapshot))).unwrap();
+    disk.close().await;
+    entries.into_iter().map(|(key, _)| key).collect()
+}
+
+#[tokio::test]
+async fn only_a_store_that_was_closed_is_open_to_gates_without_a_journal() {
+    for (directory, format) in [(filled().await, 1), (crashed().await, 2)] {
+        tamper(directory.path(), |tree| assert_eq!(tree.get(b"\0summary").unwrap().unwrap()[7], format));
+    }
+}
+
+#[tokio::test]
+async fn the_journal_completes_what_sled_has_of_a_checkpoint() {
+    let directory = crashed().await;
+    tamper(directory.path(), |tree| assert!(tree.remove(b"\x01k1").unwrap().is_some()));
+    for _ in 0..2 {
+        assert_eq!(keys_after_opening(directory.path()).await, ["k2", "k3", "k4"]);
+    }
+}
+
+#[tokio::test]
+async fn a_cut_off_frame_is_dropped_only_if_it_was_never_acknowledged() {
+    let directory = crashed().await;
+    let journal = directory.path().join("journal");
+    let mut content = fs::read(&journal).unwrap();
+    let value = memchr::memmem::find(&content, b"new").unwrap();
+    content[value] ^= 1;
+    fs::write(&journal, content).unwrap();
+    assert_refused(directory.path(), "should have 5 batches of writes, and has 4").await;
+
+    let locked = Directory::lock(directory.path()).unwrap();
+    locked.new_witness(summary::Mark { batch: 4, ..locked.witnessed().unwrap().unwrap() }).unwrap();
+    drop(locked);
+    assert_eq!(keys_after_opening(directory.path()).await, ["k2", "k3"]);
+}
+
+#[tokio::test]
+async fn a_salvage_keeps_the_journal_s_writes_when_sled_has_lost_its_own() {
+    let (directory, new) = (crashed().await, tempdir().unwrap());
+    fs::remove_dir_all(directory.path().join("sled")).unwrap();
+    Disk::salvage(directory.path(), new.path()).await.unwrap();
+    assert_eq!(keys_after_opening(new.path()).await, ["k4"]);
+}
+
+#[tokio::test]
+async fn random_writes_read_back_as_from_a_plain_map_across_checkpoints_and_crashes() {
+    let (mut directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let mut expected = std::collections::BTreeMap::new();
+    for _ in 0..4 {
+        let disk = Disk::open(directory.path()).await.unwrap();
+        for _ in 0..150 {
+            let key = vec![b'a', random.u8(..40)];
+            if random.bool() {
+                let value = Bytes::from(vec![random.u8(..); random.usize(..50_000)]);
+                put(&disk, &key, &value).await;
+                expected.insert(key, value);
+            } else {
+                expected.remove(&key);
+                disk.write(move |transaction| transaction.delete(&key)).await.unwrap();
+            }
+            let (after, limit) = (vec![b'a', random.u8(..40)], random.usize(1..20));
+            let page = expected.clone().into_iter().filter(|(key, _)| *key > after).take(limit);
+            assert!(disk.read(|snapshot| snapshot.scan(b"a", Some(&after), limit)).unwrap().into_iter().eq(page));
+        }
+        // An empty write waits for a checkpoint that is under way.
+        disk.write(|_| Ok(())).await.unwrap();
+        let crashed = tempdir().unwrap();
+        copy(directory.path(), crashed.path());
+        directory = crashed;
+    }
 }
 
 #[tokio::test]
@@ -148,6 +240,8 @@ async fn a_store_that_lost_or_changed_something_is_refused() {
     let directory = filled().await;
     fs::remove_dir_all(directory.path().join("sled")).unwrap();
     assert_refused(directory.path(), "should have 3 batches of writes, and has none").await;
+    fs::remove_file(directory.path().join("witness")).unwrap();
+    assert_refused(directory.path(), "only its journal is left").await;
 
     let directory = filled().await;
     fs::remove_file(directory.path().join("witness")).unwrap();
@@ -174,7 +268,7 @@ async fn damage_while_running_never_reads_as_absent() {
     let mut flipped = volume.tree().get(b"\x01k2").unwrap().unwrap().to_vec();
     flipped[9] ^= 1;
     volume.tree().insert(b"\x01k2", flipped).unwrap();
-    let batch = Changes::new();
+    let batch = Batch::default();
     assert!(matches!(Transaction::new(&volume, &batch).get(b"k1"), Err(StoreError::Damaged(_))));
     assert!(matches!(volume.snapshot().get(b"k2"), Err(StoreError::Damaged(_))));
 }

@@ -4,6 +4,7 @@ use sled::IVec;
 
 use super::{
     Changes,
+    batch::Batch,
     entry::{self, Read, Stretch},
     volume::Volume,
 };
@@ -11,13 +12,12 @@ use crate::store::{Result, sled::fixed};
 
 pub struct Transaction<'a> {
     volume: &'a Volume,
-    /// What earlier transactions of the same batch wrote.
-    batch: &'a Changes,
+    batch: &'a Batch,
     writes: Changes,
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn new(volume: &'a Volume, batch: &'a Changes) -> Self {
+    pub(super) fn new(volume: &'a Volume, batch: &'a Batch) -> Self {
         Self { volume, batch, writes: Changes::new() }
     }
 
@@ -52,15 +52,15 @@ impl<'a> Transaction<'a> {
 
 impl Read for Transaction<'_> {
     fn cell(&self, name: &[u8]) -> Result<Option<IVec>> {
-        match self.writes.get(name).or_else(|| self.batch.get(name)) {
+        match self.writes.get(name).or_else(|| self.batch.writes.get(name)) {
             Some(cell) => Ok(cell.clone()),
-            None => self.volume.cell(name),
+            None => self.batch.before(name, self.volume),
         }
     }
 
     fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Stretch> {
-        let mut stretch = Stretch::read(self.volume.tree(), from, to, limit)?;
-        stretch.overlay(self.batch);
+        let mut stretch = self.volume.cells(from, to, limit)?;
+        stretch.overlay(&self.batch.writes);
         stretch.overlay(&self.writes);
         Ok(stretch)
     }

@@ -1,113 +1,162 @@
 //! One opening of sled's files: checking them, then committing batches to them.
 
 use std::{
-    collections::HashSet,
-    hash::BuildHasher,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use sled::{Db, IVec, Tree};
+use sled::{Db, IVec};
 
 use super::{
     Changes,
+    base::Base,
+    batch::Batch,
     directory::{Directory, Witness},
-    entry::{self, HEAD},
+    entry::{self, HEAD, Read, Stretch},
+    journal::{Batches, Journal},
+    layers::Layers,
+    roll::Roll,
     snapshot::Snapshot,
-    summary::{Contents, Mark, Summary},
+    summary::{Contents, Format, Mark, Summary},
     sync, undo,
 };
 use crate::{
     failpoint::failpoint,
-    store::{Result, StoreError, random, sled::table::Table},
+    random::random,
+    store::{Result, StoreError},
 };
 
 /// Must stay above four full pages of the largest cells, and can never change for an existing store.
 const SEGMENT: usize = 8 << 20;
-/// sled counts loosely: it uses about three times this.
-const CACHE: u64 = 32 << 20;
+const CACHE: u64 = 16 << 20;
+/// A checkpoint holds up writes, for longer the more it has to do. But the more it has to do, the more claims have
+/// become results meanwhile and need not be written to sled at all.
+const CHECKPOINT_AFTER: u64 = 1 << 20;
 const RELEASE: Duration = Duration::from_secs(5);
 
+/// After a failed `commit` or `checkpoint` it must be opened again.
 pub struct Volume {
-    database: Db,
+    layers: Layers,
+    journal: Journal,
     summary: Summary,
     witness: Witness,
     roll: Roll,
     snapshot: Arc<Snapshot>,
+    _database: Db,
 }
 
 impl Volume {
     pub fn open(directory: &Directory) -> Result<Self> {
         let witnessed = directory.witnessed()?;
         let database = open_sled(directory)?;
+        let base = Base((*database).clone());
         let summary = match (Summary::read(&database)?, witnessed) {
-            (Some(summary), _) => summary,
+            (Some(summary), _) => catch_up(&base, summary, directory)?,
+            (None, None) if directory.journal()?.metadata()?.len() > 0 => {
+                return damaged("only its journal is left".into());
+            }
             (None, None) => {
-                Summary { mark: Mark { store: u64::from_be_bytes(random()?), batch: 0 }, contents: Contents::default() }
+                Summary { mark: Mark { store: u64::from_be_bytes(random()), batch: 0 }, contents: Contents::default() }
             }
             (None, Some(mark)) => {
                 return damaged(format!("it should have {} batches of writes, and has none", mark.batch));
             }
         };
         check_mark(summary.mark, witnessed)?;
-        undo::roll_back(&database, summary.mark.batch + 1)?;
-        let roll = check_contents(&database, summary.contents)?;
+        let roll = check_contents(&base, summary.contents)?;
         sync::prove(|| {
             // sled skips a write that changes nothing.
-            database.insert(b"\0opened", &random::<8>()?)?;
-            summary.write(&database)?;
+            database.insert(b"\0opened", &random::<8>())?;
+            summary.write(Format::Journaled, &database)?;
             Ok(database.flush().map(drop)?)
         })?;
+        let journal = Journal::over(directory.journal()?);
         directory.sync()?;
-        let witness = directory.new_witness(summary.mark)?;
-        Ok(Self { snapshot: Snapshot::of(&database), database, summary, witness, roll })
-    }
-
-    pub fn tree(&self) -> &Tree {
-        &self.database
+        let (layers, witness) = (Layers::new(base, Changes::new()), directory.new_witness(summary.mark)?);
+        Ok(Self { snapshot: Snapshot::of(&layers), layers, journal, summary, witness, roll, _database: database })
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.clone()
     }
 
-    pub fn cell(&self, name: &[u8]) -> Result<Option<IVec>> {
-        match self.database.get(name)? {
+    pub fn commit(&mut self, mut batch: Batch) -> Result<()> {
+        let (mut changes, mut overwritten) = (Changes::new(), Changes::new());
+        for (name, cell) in std::mem::take(&mut batch.writes) {
+            let old = batch.before(&name, self)?;
+            if old != cell {
+                old.iter().for_each(|old| self.summary.contents.remove(&name, old));
+                cell.iter().for_each(|cell| self.summary.contents.add(&name, cell));
+                self.roll.set(&name, cell.is_some());
+                overwritten.insert(name.clone(), old);
+                changes.insert(name, cell);
+            }
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.summary.mark.batch += 1;
+        failpoint("sled.decided");
+        self.journal.append(self.summary, &changes)?;
+        failpoint("sled.journaled");
+        self.witness.record(self.summary.mark)?;
+        failpoint("sled.witnessed");
+        self.snapshot = self.snapshot.preserve(overwritten, &self.layers);
+        self.layers.apply(changes)
+    }
+
+    pub fn is_due_for_checkpoint(&self) -> bool {
+        self.journal.length() >= CHECKPOINT_AFTER
+    }
+
+    pub fn checkpoint(&mut self) -> Result<()> {
+        self.hand_over(Format::Journaled)
+    }
+
+    /// Leaves a store that needs no journal, so that an upgrade can be rolled back. Nothing may be committed afterwards.
+    pub fn finish(&mut self) -> Result<()> {
+        self.hand_over(Format::Whole)
+    }
+
+    /// After a crash sled has some prefix of its writes. The summary comes last, so if that is there, all of them are.
+    /// If not, the journal still has them.
+    fn hand_over(&mut self, format: Format) -> Result<()> {
+        self.layers = self.layers.merged()?;
+        failpoint("sled.merged");
+        let tree = &self.layers.base().0;
+        self.summary.write(format, tree)?;
+        failpoint("sled.summed_up");
+        tree.flush()?;
+        failpoint("sled.flushed");
+        self.journal.rewind();
+        Ok(())
+    }
+
+    #[cfg(test)]
+    pub fn tree(&self) -> &sled::Tree {
+        &self.layers.base().0
+    }
+}
+
+impl Read for Volume {
+    fn cell(&self, name: &[u8]) -> Result<Option<IVec>> {
+        match self.layers.cell(name)? {
             None if self.roll.has(name) => Err(entry::damaged(&name[1..], "has vanished")),
             cell => Ok(cell),
         }
     }
 
-    /// After a failure the volume must be opened again.
-    pub fn commit(&mut self, mut changes: Changes) -> Result<()> {
-        let mut overwritten = Changes::new();
-        for (name, cell) in &changes {
-            let old = self.database.get(name)?;
-            if old != *cell {
-                old.iter().for_each(|old| self.summary.contents.remove(name, old));
-                cell.iter().for_each(|cell| self.summary.contents.add(name, cell));
-                self.roll.set(name, cell.is_some());
-                overwritten.insert(name.clone(), old);
-            }
-        }
-        changes.retain(|name, _| overwritten.contains_key(name));
-        if changes.is_empty() {
-            return Ok(());
-        }
-        self.summary.mark.batch += 1;
-        undo::save(&self.database, self.summary.mark.batch, &overwritten)?;
-        failpoint("sled.undo_saved");
-        let next = self.snapshot.preserve(overwritten);
-        undo::apply(&self.database, &changes)?;
-        failpoint("sled.applied");
-        self.summary.write(&self.database)?;
-        failpoint("sled.summed_up");
-        self.database.flush()?;
-        failpoint("sled.flushed");
-        self.witness.record(self.summary.mark)?;
-        failpoint("sled.witnessed");
-        self.snapshot = next;
-        Ok(())
+    fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Stretch> {
+        self.layers.cells(from, to, limit)
+    }
+}
+
+/// Brings sled from its own `summary` to the last batch in the journal.
+fn catch_up(base: &Base, summary: Summary, directory: &Directory) -> Result<Summary> {
+    undo::roll_back(base, summary.mark.batch + 1)?;
+    match Batches::in_file(directory.journal()?)? {
+        Some(batches) if batches.after == summary.mark => base.apply(&batches.changes).map(|()| batches.summary),
+        _ => Ok(summary),
     }
 }
 
@@ -137,9 +186,9 @@ fn check_mark(found: Mark, witnessed: Option<Mark>) -> Result<()> {
     }
 }
 
-fn check_contents(tree: &Tree, expected: Contents) -> Result<Roll> {
+fn check_contents(base: &Base, expected: Contents) -> Result<Roll> {
     let (mut found, mut roll) = (Contents::default(), Roll::default());
-    for cell in tree.range([HEAD]..) {
+    for cell in base.range(&[HEAD], &[u8::MAX]) {
         let (name, cell) = cell?;
         found.add(&name, &cell);
         roll.set(&name, true);
@@ -152,26 +201,4 @@ fn check_contents(tree: &Tree, expected: Contents) -> Result<Roll> {
 
 fn damaged<T>(cause: String) -> Result<T> {
     Err(StoreError::Damaged(cause))
-}
-
-/// A hash of every key that has a record, so that one which sled loses while running is not claimed again.
-#[derive(Default)]
-struct Roll(HashSet<u64>);
-
-impl Roll {
-    fn has(&self, name: &[u8]) -> bool {
-        self.hash(name).is_some_and(|hash| self.0.contains(&hash))
-    }
-
-    fn set(&mut self, name: &[u8], is_present: bool) {
-        match self.hash(name) {
-            Some(hash) if is_present => self.0.insert(hash),
-            Some(hash) => self.0.remove(&hash),
-            None => false,
-        };
-    }
-
-    fn hash(&self, name: &[u8]) -> Option<u64> {
-        name.starts_with(&[HEAD, Table::Keys as u8]).then(|| self.0.hasher().hash_one(name))
-    }
 }

@@ -1,4 +1,4 @@
-//! The one thread that writes. It runs every waiting transaction, flushes once, and only then answers them.
+//! The one thread that writes. It runs every waiting transaction, syncs once, and only then answers them.
 
 use std::{
     path::Path,
@@ -11,15 +11,18 @@ use tokio::sync::{
     oneshot,
 };
 
-use super::{Changes, Transaction, closed, directory::Directory, snapshot::Latest, volume::Volume, without_panic};
+use super::{Transaction, batch::Batch, closed, directory::Directory, snapshot::Latest, volume::Volume, without_panic};
 use crate::store::{Result, StoreError};
 
 const BATCH_TRANSACTIONS: usize = 512;
 const BATCH_BYTES: usize = 4 << 20;
+/// A sync costs the same however few writes share it. So after a batch of this many, the next one gathers for `PACE`.
+const CROWDED: usize = 3;
+const PACE: Duration = Duration::from_millis(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// Tells a transaction's caller how it ended, given how the flush did.
+/// Tells a transaction's caller how it ended, given how the sync did.
 type Answer = Box<dyn FnOnce(Result<()>)>;
 
 pub enum Message {
@@ -38,7 +41,7 @@ impl Message {
             if outcome.is_err() {
                 transaction.abandon();
             }
-            Box::new(move |flushed| drop(reply.send(flushed.and(outcome))))
+            Box::new(move |synced| drop(reply.send(synced.and(outcome))))
         }))
     }
 }
@@ -47,6 +50,7 @@ pub struct Writer {
     volume: Option<Volume>,
     latest: Arc<Latest>,
     directory: Directory,
+    next_batch_at: Instant,
 }
 
 /// The writer is to stop, and perhaps someone waits for that.
@@ -56,7 +60,12 @@ impl Writer {
     pub fn open(path: &Path) -> Result<Self> {
         let directory = Directory::lock(path).map_err(|error| explain(path, error))?;
         let volume = open_volume(&directory)?;
-        Ok(Self { latest: Arc::new(Latest::new(volume.snapshot())), volume: Some(volume), directory })
+        Ok(Self {
+            latest: Arc::new(Latest::new(volume.snapshot())),
+            volume: Some(volume),
+            directory,
+            next_batch_at: Instant::now(),
+        })
     }
 
     pub fn latest(&self) -> Arc<Latest> {
@@ -70,15 +79,17 @@ impl Writer {
                 break stop;
             }
         };
+        self.with_volume(Volume::finish).ok();
         self.shut(closed());
         drop((self, messages));
         drop(waiter);
     }
 
     fn write_batch(&mut self, messages: &mut Receiver<Message>) -> Option<Stop> {
-        let volume = self.volume.as_mut()?;
-        let (mut batch, mut answers, mut bytes) = (Changes::new(), Vec::new(), 0);
+        let volume = self.volume.as_ref()?;
+        let (mut batch, mut answers, mut bytes) = (Batch::default(), Vec::new(), 0);
         let mut next = messages.blocking_recv();
+        std::thread::sleep(self.next_batch_at.saturating_duration_since(Instant::now()));
         let stop = loop {
             let change = match next {
                 Some(Message::Write(change)) => change,
@@ -89,20 +100,32 @@ impl Writer {
             answers.push(change(&mut transaction));
             let writes = transaction.into_writes();
             bytes += writes.values().flatten().map(|cell| cell.len()).sum::<usize>();
-            batch.extend(writes);
+            batch.writes.extend(writes);
             let has_room = answers.len() < BATCH_TRANSACTIONS && bytes < BATCH_BYTES;
             next = if has_room { messages.try_recv().ok() } else { None };
         };
-        let flushed = without_panic(|| volume.commit(batch));
-        match &flushed {
+        self.next_batch_at = Instant::now() + if answers.len() >= CROWDED { PACE } else { Duration::ZERO };
+        let synced = self.with_volume(|volume| volume.commit(batch));
+        answers.into_iter().for_each(|answer| answer(synced.clone()));
+        if self.volume.as_ref().is_some_and(Volume::is_due_for_checkpoint) {
+            self.with_volume(Volume::checkpoint).ok();
+        }
+        stop
+    }
+
+    /// Shows readers the result of `write`, or closes the store if it fails.
+    fn with_volume(&mut self, write: impl FnOnce(&mut Volume) -> Result<()>) -> Result<()> {
+        let volume = self.volume.as_mut().ok_or_else(closed)?;
+        let written = without_panic(|| write(volume));
+        match &written {
             Ok(()) => self.latest.set(Ok(volume.snapshot())),
             Err(error) => {
                 tracing::error!(%error, "a write to the store failed; it is closed until it can be opened again");
                 self.shut(error.clone());
+                self.directory.drop_cached_pages();
             }
         }
-        answers.into_iter().for_each(|answer| answer(flushed.clone()));
-        stop
+        written
     }
 
     /// After one failed write, such as on a full disk, sled fails for good until it is opened again.
