@@ -1,15 +1,21 @@
 //! The parts of a replay and a create, one by one: `cargo bench --features bench --bench parts`.
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use oncegate::bench::{Create, Store};
+use oncegate::bench::{Creates, Store};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn identity(criterion: &mut Criterion) {
     for size in [2000, 60_000] {
-        let create = Create::of_size(size);
+        // Too many different ones for the gate to remember.
+        let (mut new, mut same) = (Creates::new(size, 512), Creates::new(size, 1));
         let mut group = criterion.benchmark_group(format!("{} KB", size / 1000));
         group.throughput(Throughput::Bytes(size as u64));
-        group.bench_function("parse, key and fingerprint", |bencher| bencher.iter(|| create.key()));
-        group.bench_function("fingerprint", |bencher| bencher.iter(|| create.fingerprint()));
+        group.bench_function("parse", |bencher| bencher.iter(|| new.parse()));
+        group.bench_function("parse and fingerprint", |bencher| bencher.iter(|| new.fingerprint()));
+        group.bench_function("parse, fingerprint and key", |bencher| bencher.iter(|| new.key()));
+        group.bench_function("the same for a repeat", |bencher| bencher.iter(|| same.key()));
     }
 }
 

@@ -1,6 +1,8 @@
 //! What `benches/parts.rs` times. It exists only with the `bench` feature, and is no part of the library's promise.
 
-use std::{path::Path, time::Duration};
+use std::{iter::Cycle, path::Path, time::Duration, vec::IntoIter};
+
+use bytes::Bytes;
 
 use crate::{
     config::{Config, Sources},
@@ -11,33 +13,42 @@ use crate::{
     store::{self, Location, SharedStore},
 };
 
-pub struct Create {
+/// Creates of one size, taken in turn.
+pub struct Creates {
     config: Config,
-    request: Request,
+    bodies: Cycle<IntoIter<Bytes>>,
 }
 
-impl Create {
-    pub fn of_size(size: usize) -> Self {
+impl Creates {
+    pub fn new(size: usize, different: usize) -> Self {
         const PARAGRAPH: &str =
             "<p>The spring range is here. Read <a href=\"/range\">the whole story</a>, or come by and see it.</p>\n";
-        let body = serde_json::json!({ "content": PARAGRAPH.repeat(size / PARAGRAPH.len()), "namespace": "blog", "alias": "spring" });
+        let content = PARAGRAPH.repeat(size / PARAGRAPH.len());
+        let body =
+            |alias| serde_json::json!({ "content": content, "namespace": "blog", "alias": alias }).to_string().into();
         let sources = Sources { paths: vec!["/articles".into()], ..Sources::default() };
         let config = sources.load_text("bench", "upstream: { url: 'http://cms' }").expect("a valid configuration");
+        Self { config, bodies: (0..different).map(body).collect::<Vec<_>>().into_iter().cycle() }
+    }
+
+    pub fn parse(&mut self) -> impl Sized + use<> {
+        self.request()
+    }
+
+    pub fn fingerprint(&mut self) -> [u8; 32] {
+        let request = self.request();
+        request.fingerprint(&[], &Credentials::of(&request.head, None), false).0
+    }
+
+    pub fn key(&mut self) -> [u8; 32] {
+        let (request, route) = (self.request(), &self.config.routes[0]);
+        let identity = identify(route, route.once().expect("a once route"), &request, &Captures::default(), &[0; 32]);
+        identity.expect("a key").key.0
+    }
+
+    fn request(&mut self) -> Request {
         let head = Head::new(http::Method::POST, b"/articles", http::HeaderMap::new());
-        Self { request: Request::new(head, body.to_string().into(), config.limits.body), config }
-    }
-
-    pub fn key(&self) -> [u8; 32] {
-        let request = Request::new(self.request.head.clone(), self.request.sent.clone(), self.config.limits.body);
-        let route = &self.config.routes[0];
-        identify(route, route.once().expect("a once route"), &request, &Captures::default(), &[0; 32])
-            .expect("a key")
-            .key
-            .0
-    }
-
-    pub fn fingerprint(&self) -> [u8; 32] {
-        self.request.fingerprint(&[], &Credentials::of(&self.request.head, None), false).0
+        Request::new(head, self.bodies.next().expect("a body"), self.config.limits.body)
     }
 }
 

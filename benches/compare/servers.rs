@@ -85,10 +85,15 @@ impl Server {
 
     /// Metrics on, request logs off, durability as ever.
     pub fn gate_with(yaml: &str) -> Self {
+        Self::gate_on(MEASURED_CORE, &format!("threads: 1\nlog: {{ requests: false }}\n{yaml}"))
+    }
+
+    /// With the default workers and logs.
+    pub fn gate_on(cores: &str, yaml: &str) -> Self {
         let binary = std::env::var("ONCEGATE_TEST_BINARY").expect("start this with benches/run.sh");
-        Self::start(MEASURED_CORE, &[&binary, "serve", "--config", "config"], |port| {
+        Self::start(cores, &[&binary, "serve", "--config", "config"], |port| {
             let listeners = "metrics: { listen: '127.0.0.1:0' }\nadmin: { listen: '127.0.0.1:0' }";
-            format!("listen: 127.0.0.1:{port}\n{listeners}\nthreads: 1\nlog: {{ requests: false }}\n{yaml}\n")
+            format!("listen: 127.0.0.1:{port}\n{listeners}\n{yaml}\n")
         })
     }
 

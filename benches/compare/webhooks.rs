@@ -19,11 +19,14 @@ const HANDLER_TAKES: Duration = Duration::from_secs(10);
 const SECRET: &str = "made-up-secret";
 
 pub fn run() {
-    let gate = Server::gate_with(&format!(
-        "upstream: {{ url: 'http://127.0.0.1:{}' }}\n\
+    let gate = Server::gate_on(
+        "0,1",
+        &format!(
+            "upstream: {{ url: 'http://127.0.0.1:{}' }}\n\
          routes: [{{ name: hooks, match: {{ method: POST, path: /hooks }}, webhook: {{ secrets: [{SECRET}] }} }}]",
-        start_handler()
-    ));
+            start_handler()
+        ),
+    );
     // Signed beforehand, since the senders share the gate's cores.
     let sign = |entry| (1..=EVENTS_EACH).map(|revision| signed_request(entry, revision)).collect();
     let (requests, port): (Vec<Vec<String>>, _) = ((0..SENDERS).map(sign).collect(), gate.port);

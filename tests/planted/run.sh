@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Plants five bugs in a scratch copy of the source, and checks that the tests catch each. Needs root and strace.
+# Plants six bugs in a scratch copy of the source, and checks that the tests catch each. Needs root and strace.
 # They share one build, in which PLANTED_BUG switches one of them on.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -38,6 +38,7 @@ plant free-on-timeout src/once/create.rs 'Ending::Unknown(cause.clone())' \
 plant trust-early-lookup src/ledger/decide.rs 'unknown.settle_from + policy.settle' 'unknown.settle_from'
 plant free-after-crash src/once/records.rs 'record.lapse(self.now())' 'Change::Free'
 plant flush-without-sync src/store/sled/disk/sync.rs 'libc::fdatasync(file)' '0'
+plant journal-without-sync src/store/sled/disk/journal.rs 'self.file.sync_data()?' '()'
 
 step "building"
 suite=$(cargo test --locked --test integration --no-run 2>&1 | sed -n 's/.*Executable .*(\(.*\))$/\1/p')
@@ -54,4 +55,5 @@ caught free-on-timeout chaos::records_that_show_within_settle 'duplicates: [1-9]
 caught trust-early-lookup chaos::records_that_show_within_settle 'duplicates: [1-9][0-9]*'
 caught free-after-crash crash_points:: '[A-Za-z]+, killed at failpoint .*'
 caught flush-without-sync durability::power_cut 'is damaged: [^.]*|[0-9-]+ was forgotten'
-echo "All five planted bugs were caught."
+caught journal-without-sync durability::power_cut 'is damaged: [^.]*|[0-9-]+ was forgotten'
+echo "All six planted bugs were caught."

@@ -1,4 +1,4 @@
-//! Makes a batch durable and atomic with one write and one sync. sled gets the batches later, many at a time.
+//! Makes a batch durable and atomic with one write and one sync. sled gets the batches later.
 //!
 //! A frame is a checksum, a length, the summary after the batch, and the batch's cells. Once sled has flushed them all,
 //! frames are written from the start again, over the old ones, which the batch numbers tell apart.

@@ -1,4 +1,4 @@
-//! The cells as they stand: sled's, under the recent changes that only the journal has on disk.
+//! The cells as they stand: sled's, under the changes since the last checkpoint.
 
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
@@ -41,10 +41,11 @@ impl Layers {
         Ok(())
     }
 
-    /// Writes the recent changes to sled, and returns layers without them. These still show the same to their readers.
-    pub fn merged(&self) -> Result<Self> {
-        self.base.apply(&self.recent())?;
-        Ok(Self::new(self.base.clone(), Changes::new()))
+    /// Writes these recent cells to sled. They stay in this layer too, for readers that have looked at sled already.
+    pub fn merge(&self, names: impl IntoIterator<Item = Vec<u8>>) -> Result<()> {
+        let recent = self.recent();
+        let changes = names.into_iter().filter_map(|name| recent.get(&name).map(|cell| (name, cell.clone())));
+        self.base.apply(&changes.collect())
     }
 
     fn recent(&self) -> RwLockReadGuard<'_, Changes> {

@@ -1,13 +1,16 @@
 //! An ordered map with transactions, built on sled so that it survives a power cut and notices damage.
 //!
 //! An *entry* is a key and a value as the caller sees them. sled holds *cells*: one or more for each entry.
-//! A batch of transactions is durable once it is in the journal, and sled takes over many batches at a *checkpoint*.
+//! A batch of transactions is durable once it is in the journal, and sled gets it later. At a *checkpoint* sled is
+//! flushed with all of them, and the journal starts again.
 
+mod backlog;
 mod base;
 mod batch;
 mod changes;
 mod directory;
 mod entry;
+mod flusher;
 mod journal;
 mod layers;
 mod roll;

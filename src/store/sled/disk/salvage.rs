@@ -43,7 +43,7 @@ pub fn salvage(damaged: &Path, new: &Path) -> Result<()> {
         }
         if batch.len() >= BATCH_CELLS {
             target.commit(Batch::of(std::mem::take(&mut batch)))?;
-            target.checkpoint()?;
+            target.tidy()?;
         }
     }
     target.commit(Batch::of(batch))

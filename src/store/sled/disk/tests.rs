@@ -215,7 +215,7 @@ async fn random_writes_read_back_as_from_a_plain_map_across_checkpoints_and_cras
             let page = expected.clone().into_iter().filter(|(key, _)| *key > after).take(limit);
             assert!(disk.read(|snapshot| snapshot.scan(b"a", Some(&after), limit)).unwrap().into_iter().eq(page));
         }
-        // An empty write waits for a checkpoint that is under way.
+        // An empty write waits for whatever the writer does after the last one.
         disk.write(|_| Ok(())).await.unwrap();
         let crashed = tempdir().unwrap();
         copy(directory.path(), crashed.path());

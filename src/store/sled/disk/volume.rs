@@ -9,10 +9,12 @@ use sled::{Db, IVec};
 
 use super::{
     Changes,
+    backlog::Backlog,
     base::Base,
     batch::Batch,
     directory::{Directory, Witness},
     entry::{self, HEAD, Read, Stretch},
+    flusher::Flusher,
     journal::{Batches, Journal},
     layers::Layers,
     roll::Roll,
@@ -29,15 +31,16 @@ use crate::{
 /// Must stay above four full pages of the largest cells, and can never change for an existing store.
 const SEGMENT: usize = 8 << 20;
 const CACHE: u64 = 16 << 20;
-/// A checkpoint holds up writes, for longer the more it has to do. But the more it has to do, the more claims have
-/// become results meanwhile and need not be written to sled at all.
+/// In bytes of journal. Until then, the changes also stay in memory.
 const CHECKPOINT_AFTER: u64 = 1 << 20;
 const RELEASE: Duration = Duration::from_secs(5);
 
-/// After a failed `commit` or `checkpoint` it must be opened again.
+/// After any failed write it must be opened again.
 pub struct Volume {
     layers: Layers,
     journal: Journal,
+    backlog: Backlog,
+    flusher: Flusher,
     summary: Summary,
     witness: Witness,
     roll: Roll,
@@ -73,7 +76,17 @@ impl Volume {
         let journal = Journal::over(directory.journal()?);
         directory.sync()?;
         let (layers, witness) = (Layers::new(base, Changes::new()), directory.new_witness(summary.mark)?);
-        Ok(Self { snapshot: Snapshot::of(&layers), layers, journal, summary, witness, roll, _database: database })
+        Ok(Self {
+            snapshot: Snapshot::of(&layers),
+            layers,
+            journal,
+            backlog: Backlog::default(),
+            flusher: Flusher::default(),
+            summary,
+            witness,
+            roll,
+            _database: database,
+        })
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -88,6 +101,7 @@ impl Volume {
                 old.iter().for_each(|old| self.summary.contents.remove(&name, old));
                 cell.iter().for_each(|cell| self.summary.contents.add(&name, cell));
                 self.roll.set(&name, cell.is_some());
+                self.backlog.note(&name);
                 overwritten.insert(name.clone(), old);
                 changes.insert(name, cell);
             }
@@ -105,23 +119,31 @@ impl Volume {
         self.layers.apply(changes)
     }
 
-    pub fn is_due_for_checkpoint(&self) -> bool {
-        self.journal.length() >= CHECKPOINT_AFTER
-    }
-
-    pub fn checkpoint(&mut self) -> Result<()> {
-        self.hand_over(Format::Journaled)
+    /// What need not happen before a batch is acknowledged.
+    pub fn tidy(&mut self) -> Result<()> {
+        if self.journal.length() >= CHECKPOINT_AFTER {
+            return self.checkpoint(Format::Journaled);
+        }
+        let settled = self.backlog.take_settled(self.journal.length());
+        if !settled.is_empty() {
+            self.flusher.wait()?;
+            self.layers.merge(settled)?;
+            self.flusher.begin(self.layers.base().0.clone())?;
+        }
+        Ok(())
     }
 
     /// Leaves a store that needs no journal, so that an upgrade can be rolled back. Nothing may be committed afterwards.
     pub fn finish(&mut self) -> Result<()> {
-        self.hand_over(Format::Whole)
+        self.checkpoint(Format::Whole)
     }
 
     /// After a crash sled has some prefix of its writes. The summary comes last, so if that is there, all of them are.
     /// If not, the journal still has them.
-    fn hand_over(&mut self, format: Format) -> Result<()> {
-        self.layers = self.layers.merged()?;
+    fn checkpoint(&mut self, format: Format) -> Result<()> {
+        self.flusher.wait()?;
+        self.layers.merge(self.backlog.take_all())?;
+        self.layers = Layers::new(self.layers.base().clone(), Changes::new());
         failpoint("sled.merged");
         let tree = &self.layers.base().0;
         self.summary.write(format, tree)?;

@@ -107,9 +107,7 @@ impl Writer {
         self.next_batch_at = Instant::now() + if answers.len() >= CROWDED { PACE } else { Duration::ZERO };
         let synced = self.with_volume(|volume| volume.commit(batch));
         answers.into_iter().for_each(|answer| answer(synced.clone()));
-        if self.volume.as_ref().is_some_and(Volume::is_due_for_checkpoint) {
-            self.with_volume(Volume::checkpoint).ok();
-        }
+        self.with_volume(Volume::tidy).ok();
         stop
     }
 
