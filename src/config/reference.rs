@@ -39,7 +39,7 @@ fn whole_configurations_in_the_docs_are_valid() {
 fn reference() -> String {
     let root = schema();
     let mut page = HEADING.to_owned();
-    let (mut queue, mut seen) = (VecDeque::from([(String::new(), &root)]), Vec::new());
+    let (mut queue, mut seen) = (VecDeque::from([(String::new(), &root)]), Vec::<(String, &Value)>::new());
     while let Some((path, group)) = queue.pop_front() {
         let title = if path.is_empty() { "Top level".to_owned() } else { format!("`{path}`") };
         write!(page, "\n## {title}\n\n| Setting | Default | Meaning |\n|---|---|---|\n").unwrap();
@@ -50,14 +50,17 @@ fn reference() -> String {
                 group["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into()));
             let default = if is_required { "required".into() } else { default(&setting["default"]) };
             let meaning = setting["description"].as_str().unwrap_or_else(|| panic!("{path}.{name} has no doc comment"));
-            let row = format!("{}{}", meaning.replace('\n', " "), choices(&shapes));
-            writeln!(page, "| `{name}` | {} | {} |", default.replace('|', "\\|"), row.replace('|', "\\|")).unwrap();
+            let mut row = format!("{}{}", meaning.replace('\n', " "), choices(&shapes));
             for shape in shapes.into_iter().filter(|shape| shape["properties"].is_object()) {
-                if !seen.contains(&shape) {
-                    seen.push(shape);
-                    nested.push((format!("{path}.{name}").trim_start_matches('.').to_owned(), shape));
+                if let Some((first, _)) = seen.iter().find(|(_, known)| *known == shape) {
+                    write!(row, " It takes what [`{first}`](#{}) does.", first.replace('.', "")).unwrap();
+                } else {
+                    let group = (format!("{path}.{name}").trim_start_matches('.').to_owned(), shape);
+                    seen.push(group.clone());
+                    nested.push(group);
                 }
             }
+            writeln!(page, "| `{name}` | {} | {} |", default.replace('|', "\\|"), row.replace('|', "\\|")).unwrap();
         }
         nested.into_iter().rev().for_each(|group| queue.push_front(group));
     }
