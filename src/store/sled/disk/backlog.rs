@@ -27,14 +27,21 @@ impl Backlog {
 
     /// None until the step is over.
     pub fn take_settled(&mut self, journal_length: u64) -> Names {
-        if journal_length < self.step_began_at + STEP {
+        let step = journal_length - self.step_began_at;
+        if step < STEP {
             return Names::new();
         }
+        // Keeping a large batch back would give the next checkpoint two of them at once.
+        let settled = if step >= 2 * STEP {
+            self.take_all()
+        } else {
+            std::mem::replace(&mut self.last_step, std::mem::take(&mut self.this_step))
+        };
         self.step_began_at = journal_length;
-        std::mem::replace(&mut self.last_step, std::mem::take(&mut self.this_step))
+        settled
     }
 
-    /// For a journal that starts again.
+    /// The next step begins at the start of the journal.
     pub fn take_all(&mut self) -> Names {
         let Self { mut this_step, mut last_step, .. } = std::mem::take(self);
         this_step.append(&mut last_step);
