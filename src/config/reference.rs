@@ -52,12 +52,16 @@ fn reference() -> String {
             let meaning = setting["description"].as_str().unwrap_or_else(|| panic!("{path}.{name} has no doc comment"));
             let mut row = format!("{}{}", meaning.replace('\n', " "), choices(&shapes));
             for shape in shapes.into_iter().filter(|shape| shape["properties"].is_object()) {
-                if let Some((first, _)) = seen.iter().find(|(_, known)| *known == shape) {
-                    write!(row, " It takes what [`{first}`](#{}) does.", first.replace('.', "")).unwrap();
-                } else {
-                    let group = (format!("{path}.{name}").trim_start_matches('.').to_owned(), shape);
-                    seen.push(group.clone());
-                    nested.push(group);
+                let own = format!("{path}.{name}").trim_start_matches('.').to_owned();
+                match seen.iter().find(|(_, known)| *known == shape) {
+                    Some((first, _)) if *first == own => {}
+                    Some((first, _)) => {
+                        write!(row, " It takes what [`{first}`](#{}) does.", first.replace('.', "")).unwrap()
+                    }
+                    None => {
+                        seen.push((own.clone(), shape));
+                        nested.push((own, shape));
+                    }
                 }
             }
             writeln!(page, "| `{name}` | {} | {} |", default.replace('|', "\\|"), row.replace('|', "\\|")).unwrap();
