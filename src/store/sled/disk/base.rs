@@ -7,7 +7,7 @@
 use sled::{IVec, Tree};
 
 use super::Changes;
-use crate::store::Result;
+use crate::{random::random, store::Result};
 
 const BYTES_PER_TOUCH: usize = 256;
 const MOST_TOUCHES: usize = 63;
@@ -38,6 +38,12 @@ impl Base {
             };
             cell.iter().try_for_each(|cell| self.weigh(name, cell))?;
         }
+        Ok(())
+    }
+
+    /// A write that means nothing. It is random, since sled skips one that changes nothing.
+    pub fn scribble(&self) -> Result<()> {
+        self.0.insert(b"\0opened", &random::<8>())?;
         Ok(())
     }
 

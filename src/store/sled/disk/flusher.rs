@@ -1,25 +1,38 @@
-//! Flushes sled ahead of a checkpoint, so that the checkpoint, which writes wait for, finds little left to do.
+//! Flushes sled on a thread of its own. Begun ahead of a checkpoint, it leaves that little to do while writes wait.
 
-use std::thread::{Builder, JoinHandle};
+use std::{
+    sync::mpsc::{Receiver, RecvTimeoutError, channel},
+    thread::Builder,
+    time::Duration,
+};
 
-use sled::Tree;
-
-use super::without_panic;
+use super::{base::Base, closed, without_panic};
 use crate::store::Result;
 
+const NUDGE_AFTER: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
-pub struct Flusher(Option<JoinHandle<Result<()>>>);
+pub struct Flusher(Option<(Base, Receiver<Result<()>>)>);
 
 impl Flusher {
-    /// `wait` must come before the next write to sled. A flush that meets a write can hang if the disk then fails.
-    pub fn begin(&mut self, tree: Tree) -> Result<()> {
-        let flush = move || without_panic(|| Ok(tree.flush().map(drop)?));
-        self.0 = Some(Builder::new().name("store-flusher".into()).spawn(flush)?);
+    pub fn begin(&mut self, base: &Base) -> Result<()> {
+        let (tree, (report, outcome)) = (base.0.clone(), channel());
+        let flush = move || report.send(without_panic(move || Ok(tree.flush().map(drop)?)));
+        Builder::new().name("store-flusher".into()).spawn(flush)?;
+        self.0 = Some((base.clone(), outcome));
         Ok(())
     }
 
     pub fn wait(&mut self) -> Result<()> {
-        self.0.take().and_then(|thread| thread.join().ok()).unwrap_or(Ok(()))
+        let Some((base, outcome)) = self.0.take() else { return Ok(()) };
+        loop {
+            match outcome.recv_timeout(NUDGE_AFTER) {
+                Ok(flushed) => return flushed,
+                // If the disk fails while a reader splits a page, sled tells a waiting flush only at the next write.
+                Err(RecvTimeoutError::Timeout) => base.scribble()?,
+                Err(RecvTimeoutError::Disconnected) => return Err(closed()),
+            }
+        }
     }
 }
 

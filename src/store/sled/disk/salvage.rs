@@ -32,7 +32,7 @@ pub fn salvage(damaged: &Path, new: &Path) -> Result<()> {
     let reached = without_panic(|| Summary::read(&source)).ok().flatten().map(|summary| summary.mark.batch);
     without_panic(|| reached.map_or(Ok(()), |batch| undo::roll_back(&base, batch + 1))).ok();
     // Whatever sled has lost in between, these are the latest writes.
-    let journaled = Batches::in_file(damaged.journal()?)?.filter(|batches| Some(batches.summary.mark.batch) > reached);
+    let journaled = Batches::in_file(damaged.journal()?)?.filter(|batches| Some(batches.summary.mark.batch) >= reached);
     let recent = journaled.map(|batches| batches.changes).unwrap_or_default();
     let recent_heads: Vec<IVec> =
         recent.keys().filter(|name| name.starts_with(&[HEAD])).map(|name| name[..].into()).collect();

@@ -196,6 +196,14 @@ async fn a_salvage_keeps_the_journal_s_writes_when_sled_has_lost_its_own() {
 }
 
 #[tokio::test]
+async fn a_salvage_of_a_closed_store_takes_from_the_journal_what_sled_has_lost() {
+    let (directory, new) = (filled().await, tempdir().unwrap());
+    tamper(directory.path(), |tree| drop(tree.remove(b"\x01k2")));
+    Disk::salvage(directory.path(), new.path()).await.unwrap();
+    assert_eq!(keys_after_opening(new.path()).await, ["k1", "k2", "k3"]);
+}
+
+#[tokio::test]
 async fn random_writes_read_back_as_from_a_plain_map_across_checkpoints_and_crashes() {
     let (mut directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let mut expected = std::collections::BTreeMap::new();

@@ -68,8 +68,7 @@ impl Volume {
         check_mark(summary.mark, witnessed)?;
         let roll = check_contents(&base, summary.contents)?;
         sync::prove(|| {
-            // sled skips a write that changes nothing.
-            database.insert(b"\0opened", &random::<8>())?;
+            base.scribble()?;
             summary.write(Format::Journaled, &database)?;
             Ok(database.flush().map(drop)?)
         })?;
@@ -128,7 +127,7 @@ impl Volume {
         if !settled.is_empty() {
             self.flusher.wait()?;
             self.layers.merge(settled)?;
-            self.flusher.begin(self.layers.base().0.clone())?;
+            self.flusher.begin(self.layers.base())?;
         }
         Ok(())
     }
@@ -145,10 +144,10 @@ impl Volume {
         self.layers.merge(self.backlog.take_all())?;
         self.layers = Layers::new(self.layers.base().clone(), Changes::new());
         failpoint("sled.merged");
-        let tree = &self.layers.base().0;
-        self.summary.write(format, tree)?;
+        self.summary.write(format, &self.layers.base().0)?;
         failpoint("sled.summed_up");
-        tree.flush()?;
+        self.flusher.begin(self.layers.base())?;
+        self.flusher.wait()?;
         failpoint("sled.flushed");
         self.journal.rewind();
         Ok(())

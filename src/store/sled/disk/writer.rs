@@ -168,7 +168,8 @@ impl Writer {
 }
 
 fn open_volume(directory: &Directory) -> Result<Volume> {
-    without_panic(|| Volume::open(directory)).map_err(|error| explain(directory.path(), error))
+    let opened = without_panic(|| Volume::open(directory));
+    opened.inspect_err(|_| directory.drop_cached_pages()).map_err(|error| explain(directory.path(), error))
 }
 
 fn explain(path: &Path, error: StoreError) -> StoreError {
