@@ -1,6 +1,6 @@
 //! Mistakes that no single value shows: settings that contradict each other, or would leave a route unsafe.
 
-use std::{collections::HashSet, time::Duration};
+use std::collections::HashSet;
 
 use http::{HeaderName, HeaderValue};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
@@ -62,8 +62,8 @@ fn check_settings(config: &Config, findings: &mut Findings) {
 
     findings.require(store.sled.is_none() || store.postgres.is_none(), "store", "give `sled` or `postgres`, not both");
     findings.require(store.sled.iter().all(|path| !path.as_os_str().is_empty()), "store.sled", "name a directory");
-    let is_long_enough =
-        store.lease.0 >= if store.postgres.is_some() { SHORTEST_LEASE } else { Duration::from_nanos(1) };
+    findings.positive(store.lease, "store.lease");
+    let is_long_enough = store.postgres.is_none() || store.lease.0 >= SHORTEST_LEASE;
     findings.require(is_long_enough, "store.lease", format!("make it at least {SHORTEST_LEASE:?}"));
     findings.positive(upstream.timeout, "upstream.timeout");
     findings.positive(limits.body_timeout, "limits.body_timeout");

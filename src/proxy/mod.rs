@@ -12,6 +12,7 @@ mod pass;
 mod report;
 mod respond;
 mod socket;
+mod upgrade;
 mod usage;
 mod webhook;
 

@@ -14,7 +14,7 @@ use pingora::{
 };
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Proxy, listener, observe::Watch, report, respond};
+use super::{Proxy, listener, observe::Watch, report, respond, upgrade};
 use crate::{
     config::{ErrorStyle, Mode},
     problem::Problem,
@@ -25,7 +25,6 @@ use crate::{
 
 /// Below the keep-alive of common servers, so that a pooled connection is seldom closed as it is written to.
 const POOL_IDLE: Duration = Duration::from_secs(1);
-const UPGRADED_IDLE: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub struct Passage {
@@ -58,7 +57,7 @@ impl ProxyHttp for Proxy {
         let config = self.config.load();
         let stall = config.limits.body_timeout.0;
         let is_upgrade = session.is_upgrade_req();
-        session.set_read_timeout(Some(if is_upgrade { UPGRADED_IDLE } else { stall }));
+        session.set_read_timeout(Some(if is_upgrade { upgrade::IDLE } else { stall }));
         session.set_write_timeout(Some(stall));
 
         let request = session.req_header();
@@ -103,10 +102,12 @@ impl ProxyHttp for Proxy {
         passage.untried = Some(passage.untried.unwrap_or(addresses.len()).saturating_sub(1));
         passage.unreachable = None;
         let mut peer = self.upstream.peer(addresses[0]);
-        peer.options.read_timeout =
-            Some(if session.is_upgrade_req() { UPGRADED_IDLE } else { self.upstream.timeout() });
+        peer.options.read_timeout = Some(self.upstream.timeout());
         peer.options.write_timeout = Some(self.upstream.timeout());
         peer.options.idle_timeout = Some(POOL_IDLE);
+        if session.is_upgrade_req() {
+            upgrade::prepare(&mut peer);
+        }
         Ok(Box::new(peer))
     }
 

@@ -30,6 +30,33 @@ async fn a_websocket_carries_bytes_both_ways() {
     }
 }
 
+/// It guards against a race, so it takes many tries.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_websocket_that_is_accepted_at_once_stays_open() {
+    let upstream = Server::answering(|_| Reply::Echo);
+    let gate = Gate::to(upstream.url()).config(ARTICLES).and("threads: 4").start().await;
+    for _ in 0..500 {
+        let mut socket = Connection::open(gate.address()).await;
+        socket
+            .send(get("/live").header("Connection", "Upgrade").header("Upgrade", "websocket"))
+            .await
+            .assert_status(101);
+        socket.write(b"x").await;
+        assert_eq!(socket.read_bytes(1).await, b"x");
+    }
+}
+
+#[tokio::test]
+async fn a_refused_upgrade_is_an_ordinary_answer() {
+    let upstream = Server::scripted([Reply::body(403, "text/plain", "no")]);
+    let gate = Gate::to(upstream.url()).config(ARTICLES).start().await;
+    for _ in 0..3 {
+        let upgrade = get("/live").header("Connection", "Upgrade").header("Upgrade", "websocket");
+        gate.send(upgrade).await.assert_status(403).assert_mentions("no");
+    }
+    assert!(gate.log_lines().iter().all(|line| line["level"] != "ERROR"));
+}
+
 #[tokio::test]
 async fn a_write_is_sent_once_when_a_warm_connection_closes_on_it() {
     let (cms, gate) = guarded("").await;

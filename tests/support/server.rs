@@ -154,6 +154,9 @@ impl Server {
         let accepting = self.accepting.lock().unwrap().take().expect("the server is up");
         accepting.abort();
         accepting.await.ok();
+        // A process that another test is just starting keeps the listener open for a moment.
+        let is_refused = async || tokio::net::TcpStream::connect(self.address()).await.is_err();
+        super::eventually("the port to close", is_refused).await;
     }
 
     /// Listens again, on the same port.
