@@ -6,7 +6,10 @@ use bytes::Bytes;
 
 use crate::{
     config::{Config, Sources},
-    ledger::{Caller, Change, Ending, Fingerprint, Key, Located, Record, StoredAnswer, Subject, Ticket, Token},
+    ledger::{
+        Attempt, AttemptId, Caller, Change, Fingerprint, Key, KeyMetadata, KeyRecord, ResourceRef, SendOutcome,
+        StoredAnswer,
+    },
     once::identify,
     request::{Credentials, Head, Request},
     route::Captures,
@@ -69,22 +72,22 @@ impl Store {
 
     /// The two durable writes of one create.
     pub fn create(&mut self) {
-        let (key, attempt, now) = (key(self.created), Token(self.created.to_le_bytes()), self.store.now());
+        let (key, attempt, now) = (key(self.created), AttemptId(self.created.to_le_bytes()), self.store.now());
         self.created += 1;
-        let ticket = Ticket {
+        let ticket = Attempt {
             attempt,
             caller: Caller::ANONYMOUS,
             fingerprint: Fingerprint(key.0),
-            holder: self.store.holder(),
+            lease: self.store.lease_id(),
             timeout: Duration::ZERO,
         };
-        let claim = Record::claim(
-            Subject { route: "articles".into(), alias: key.to_string(), ..Subject::default() },
+        let claim = KeyRecord::claim(
+            KeyMetadata { route: "articles".into(), alias: key.to_string(), ..KeyMetadata::default() },
             ticket,
             now,
         );
-        let located = Located { url: None, id: None, answer: StoredAnswer::of_url(201, Some("/blog/spring")) };
-        let Change::Put(done) = claim.conclude(attempt, Ending::Created(located), now) else {
+        let located = ResourceRef { url: None, id: None, answer: StoredAnswer::of_url(201, Some("/blog/spring")) };
+        let Change::Put(done) = claim.conclude(attempt, SendOutcome::Created(located), now) else {
             unreachable!("a claim takes its own ending")
         };
         for (expected, record) in [(None, &claim), (Some(claim.version), &*done)] {

@@ -16,7 +16,7 @@ use super::{
     query::{given, page_size, stored_name},
 };
 use crate::{
-    fields::normalize,
+    document::normalize,
     store::inbox::{EventChange, EventFilter, EventId, InboxEvent, Refusal},
     telemetry::metrics::timed_store,
     webhook::label,

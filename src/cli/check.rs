@@ -8,10 +8,10 @@ use http::Method;
 use super::{Failure, Result, block_on, headers::Headers, print, setup::Setup};
 use crate::{
     config::Config,
-    gate::refuse_orphaned_keys,
-    ledger::Sighting,
-    once::Asker,
+    ledger::LookupResult,
+    once::LookupClient,
     request::Head,
+    server::refuse_orphaned_keys,
     store::{self, Location},
     upstream::Upstream,
 };
@@ -74,7 +74,7 @@ async fn try_all(config: Arc<Config>, headers: &Headers) -> Result {
     )?;
 
     let head = Head::new(Method::GET, b"/", headers.for_host(&config.upstream.url.authority));
-    let asker = Asker { config: Arc::new(ArcSwap::new(config.clone())), upstream };
+    let asker = LookupClient { config: Arc::new(ArcSwap::new(config.clone())), upstream };
     for (route, once) in
         config.routes.iter().filter(|_| connected.is_ok()).filter_map(|route| Some((route, route.once()?)))
     {
@@ -122,16 +122,18 @@ fn try_making(directory: &Path) -> Trial {
     }
 }
 
-fn judge_lookup<T>(target: &str, sighting: Sighting<T>, has_credentials: bool) -> Trial {
+fn judge_lookup<T>(target: &str, sighting: LookupResult<T>, has_credentials: bool) -> Trial {
     match sighting {
-        Sighting::Empty => Trial::Passed(format!("GET {target} shows nothing for a made-up record, as it should")),
-        Sighting::Unclear(why)
+        LookupResult::Empty => Trial::Passed(format!("GET {target} shows nothing for a made-up record, as it should")),
+        LookupResult::Unclear(why)
             if !has_credentials && ["400", "401", "403"].iter().any(|status| why.contains(status)) =>
         {
             Trial::Open(format!("{why}; to try it with credentials, add -H 'Authorization: ...'"))
         }
-        Sighting::Found(_) => Trial::Failed(format!("GET {target} shows a record that does not exist; check `match`")),
-        Sighting::Taken(why) | Sighting::Unclear(why) | Sighting::Unavailable(why) => {
+        LookupResult::Found(_) => {
+            Trial::Failed(format!("GET {target} shows a record that does not exist; check `match`"))
+        }
+        LookupResult::Taken(why) | LookupResult::Unclear(why) | LookupResult::Unavailable(why) => {
             Trial::Failed(format!("GET {target} should show nothing for a made-up record, but {why}"))
         }
     }

@@ -105,7 +105,7 @@ impl Client {
     }
 
     /// The answer if it is a success, and otherwise what went wrong.
-    pub fn accept(&self, result: std::result::Result<Answer, upstream::Failure>) -> Result<Answer> {
+    pub fn accept(&self, result: std::result::Result<Answer, upstream::SendError>) -> Result<Answer> {
         let answer = result.map_err(|failure| self.unanswered(failure))?;
         if (200..300).contains(&answer.status) {
             return Ok(answer);
@@ -122,17 +122,17 @@ impl Client {
         })
     }
 
-    fn unanswered(&self, failure: upstream::Failure) -> Failure {
+    fn unanswered(&self, failure: upstream::SendError) -> Failure {
         let text = failure.to_string();
         let cause = text.rsplit(": ").next().unwrap_or_default().replace("the CMS", "it");
         let url = &self.url;
         Failure::Other(match failure {
-            upstream::Failure::NeverSent(_) => {
+            upstream::SendError::NeverSent(_) => {
                 format!(
                     "no gate answers at {url} ({cause}); start one, or name its admin port with --admin or --config"
                 )
             }
-            upstream::Failure::MaybeSent(_) => {
+            upstream::SendError::MaybeSent(_) => {
                 format!("the answer from {url} was lost ({cause}); check whether the command took effect")
             }
         })

@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     config::{Action, Config, OnMissingKey, Once, Webhook},
-    fields::Json,
+    document::Json,
     ledger::OnAbsent,
-    once::{Job, identify},
+    once::{GuardedRequest, identify},
     problem::{Code, Problem},
     request::{Credentials, Head, Methods, Request},
     route::{self, Matched},
@@ -160,10 +160,10 @@ impl Facts {
             self.add("warning", "no credential counted, so any caller without one would be given this result");
         }
         self.add("caller_from", credentials);
-        self.add_recovery(&Job { config: config.clone(), route, captures, request, identity });
+        self.add_recovery(&GuardedRequest { config: config.clone(), route, captures, request, identity });
     }
 
-    fn add_recovery(&mut self, job: &Job) {
+    fn add_recovery(&mut self, job: &GuardedRequest) {
         let (prepared, policy) = (job.prepare(), job.once().policy());
         if let Some(stamp) = &job.once().stamp {
             let is_stamped = prepared.request.sent != job.request.sent;
@@ -173,7 +173,7 @@ impl Facts {
             );
         }
         let settle = humantime::format_duration(policy.settle);
-        let after_lost_answer = match &prepared.probe {
+        let after_lost_answer = match &prepared.lookup {
             None if policy.destination_deduplicates => "a repeat is sent again, since the CMS deduplicates".into(),
             None => "nothing can be looked up, so the key waits for an operator".into(),
             Some(_) if policy.destination_deduplicates => "looked up; if not found, a repeat is sent again".into(),
@@ -185,7 +185,7 @@ impl Facts {
             }
             Some(_) => format!("looked up; if not found {settle} later, a repeat is sent again"),
         };
-        self.add("lookup", prepared.probe.map(|probe| format!("GET {}", probe.get)));
+        self.add("lookup", prepared.lookup.map(|probe| format!("GET {}", probe.get)));
         self.add("after_lost_answer", after_lost_answer);
     }
 

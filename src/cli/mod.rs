@@ -18,7 +18,7 @@ use std::{io::Write, process::ExitCode};
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::Builder;
 
-use crate::{config::ConfigError, gate::StartError};
+use crate::{config::ConfigError, server::StartError};
 
 /// A reverse proxy that makes writes to a CMS safe to retry.
 #[derive(Parser)]

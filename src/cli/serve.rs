@@ -3,7 +3,7 @@
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Failure, Result, block_on, setup::Setup};
-use crate::{config::Mode, gate::Gate, telemetry::logs};
+use crate::{config::Mode, server::Gate, telemetry::logs};
 
 pub fn run(setup: &Setup) -> Result {
     let config = setup.load()?;

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::shapes::TextOrMap;
-use crate::{fields::FieldPath, ledger::Compare, template::Template};
+use crate::{document::FieldPath, ledger::Compare, template::Template};
 
 pub type Expectations = BTreeMap<FieldPath, Expect>;
 

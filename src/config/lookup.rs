@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Expectations, Regex, Span, Status};
 use crate::{
-    fields::FieldPath,
+    document::FieldPath,
     ledger::{AbsentFor, OnAbsent},
     template::Template,
 };

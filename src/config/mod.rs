@@ -1,7 +1,7 @@
 //! YAML in, checked types out.
 
+mod diagnostics;
 mod expect;
-mod findings;
 mod lookup;
 mod once;
 mod presets;
@@ -46,10 +46,10 @@ pub enum ConfigError {
     #[error("cannot read the configuration {}: {}", .0.display(), .1)]
     Unreadable(PathBuf, String),
     #[error("the configuration has {}:{}", count(.0), .0.iter().map(|mistake| format!("\n  {mistake}")).collect::<String>())]
-    Mistakes(Vec<yaml::Mistake>),
+    Invalid(Vec<yaml::Diagnostic>),
 }
 
-fn count(mistakes: &[yaml::Mistake]) -> String {
+fn count(mistakes: &[yaml::Diagnostic]) -> String {
     if mistakes.len() == 1 { "a problem".into() } else { format!("{} problems", mistakes.len()) }
 }
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::{
     Config, ConfigError, Preset,
     validate::validate,
-    yaml::{self, Mistake, Node, Value},
+    yaml::{self, Diagnostic, Node, Value},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -37,7 +37,7 @@ impl Sources {
     /// Loads with `text` in the place of the file.
     pub fn load_text(&self, name: &str, text: &str) -> Result<Config, ConfigError> {
         let mut mistakes = Vec::new();
-        let mut root = yaml::parse(name, text, &mut mistakes).map_err(|fatal| ConfigError::Mistakes(vec![fatal]))?;
+        let mut root = yaml::parse(name, text, &mut mistakes).map_err(|fatal| ConfigError::Invalid(vec![fatal]))?;
         self.apply_flags(&mut root);
         self.add_routes(&mut root, &mut mistakes);
 
@@ -46,15 +46,15 @@ impl Sources {
             *root.entry("upstream.url")? = Node::given(name, "upstream.url", "http://localhost");
             yaml::read_all(&mut root, &mut mistakes)
         });
-        let findings = config.iter().flat_map(|config| validate(config).0);
-        mistakes.extend(findings.filter_map(|(path, message)| root.mistake_at(&path, message)));
+        let diagnostics = config.iter().flat_map(|config| validate(config).0);
+        mistakes.extend(diagnostics.filter_map(|(path, message)| root.mistake_at(&path, message)));
         mistakes.sort();
         mistakes.dedup();
         match config {
             Some(config) if mistakes.is_empty() => {
                 Ok(Config { keyed_route: config.idempotency_key.route().map(Into::into), ..config })
             }
-            _ => Err(ConfigError::Mistakes(mistakes)),
+            _ => Err(ConfigError::Invalid(mistakes)),
         }
     }
 
@@ -71,7 +71,7 @@ impl Sources {
         }
     }
 
-    fn add_routes(&self, root: &mut Node, mistakes: &mut Vec<Mistake>) {
+    fn add_routes(&self, root: &mut Node, mistakes: &mut Vec<Diagnostic>) {
         let preset =
             root.child("preset").and_then(Node::text).map(Preset::named).transpose().unwrap_or_else(|message| {
                 mistakes.extend(root.mistake_at("preset", message));
@@ -108,10 +108,10 @@ impl Sources {
 pub fn read_setting<T: DeserializeOwned>(file: &Path, setting: &str) -> Result<Option<T>, ConfigError> {
     let mut mistakes = Vec::new();
     let root = yaml::parse(&file.display().to_string(), &read_file(file)?, &mut mistakes);
-    let mut root = root.map_err(|fatal| ConfigError::Mistakes(vec![fatal]))?;
+    let mut root = root.map_err(|fatal| ConfigError::Invalid(vec![fatal]))?;
     let given = root.entry(setting).filter(|node| !matches!(node.value, Value::Null));
     let value = given.and_then(|node| yaml::read_all(node, &mut mistakes));
-    if mistakes.is_empty() { Ok(value) } else { Err(ConfigError::Mistakes(mistakes)) }
+    if mistakes.is_empty() { Ok(value) } else { Err(ConfigError::Invalid(mistakes)) }
 }
 
 fn read_file(file: &Path) -> Result<String, ConfigError> {

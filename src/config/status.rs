@@ -10,7 +10,7 @@ use super::{
     text::text_setting,
 };
 use crate::{
-    fields::{FieldPath, Json},
+    document::{FieldPath, Json},
     template::Template,
 };
 

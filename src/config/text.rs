@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{
-    fields::FieldPath,
+    document::FieldPath,
     template::{Choice, Source, Template},
 };
 

@@ -7,7 +7,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{
     Action, AnswerRule, Config, IdempotencyKey, KEYED_ROUTE, Lookup, Once, Route,
-    findings::{Findings, NAMES, REQUEST},
+    diagnostics::{Diagnostics, NAMES, REQUEST},
 };
 use crate::{
     ledger::OnMismatch,
@@ -15,60 +15,68 @@ use crate::{
     template::{Source, Template},
 };
 
-pub fn validate(config: &Config) -> Findings {
-    let mut findings = Findings::default();
-    check_settings(config, &mut findings);
+pub fn validate(config: &Config) -> Diagnostics {
+    let mut diagnostics = Diagnostics::default();
+    check_settings(config, &mut diagnostics);
     if let keyed @ IdempotencyKey { enabled: true, .. } = &config.idempotency_key {
-        check_replays(keyed.caller_headers.as_deref(), keyed.created.as_deref(), "idempotency_key", &mut findings);
+        check_replays(keyed.caller_headers.as_deref(), keyed.created.as_deref(), "idempotency_key", &mut diagnostics);
     }
     let (mut names, mut key_names) = (HashSet::new(), HashSet::new());
     for (index, route) in config.routes.iter().enumerate() {
         let at = format!("routes.{index}");
         let is_plain = !route.name.is_empty() && route.name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-        findings.require(is_plain, format!("{at}.name"), "use only letters, digits, `-`, `_` and `.` in the name");
+        diagnostics.require(is_plain, format!("{at}.name"), "use only letters, digits, `-`, `_` and `.` in the name");
         let is_new = names.insert(&route.name) && key_names.insert(route.key_name());
-        findings.require(is_new, format!("{at}.name"), "another route has or had this name; give each its own");
-        findings.require(
+        diagnostics.require(is_new, format!("{at}.name"), "another route has or had this name; give each its own");
+        diagnostics.require(
             ![&route.name, route.key_name()].contains(&KEYED_ROUTE),
             format!("{at}.name"),
             "this name is reserved; choose another",
         );
-        check_rules(route, &at, &mut findings);
+        check_rules(route, &at, &mut diagnostics);
         match &route.action {
-            Action::Once(once) => check_once(once, route, &format!("{at}.once"), &mut findings),
-            Action::Webhook(webhook) => webhook.check(route, &format!("{at}.webhook"), &mut findings),
+            Action::Once(once) => check_once(once, route, &format!("{at}.once"), &mut diagnostics),
+            Action::Webhook(webhook) => webhook.check(route, &format!("{at}.webhook"), &mut diagnostics),
             Action::Retry(retry) => {
-                findings.require((1..=20).contains(&retry.attempts), format!("{at}.retry.attempts"), "write 1 to 20");
+                diagnostics.require(
+                    (1..=20).contains(&retry.attempts),
+                    format!("{at}.retry.attempts"),
+                    "write 1 to 20",
+                );
             }
         }
     }
-    findings
+    diagnostics
 }
 
-fn check_settings(config: &Config, findings: &mut Findings) {
+fn check_settings(config: &Config, diagnostics: &mut Diagnostics) {
     let Config { upstream, admin, store, limits, .. } = config;
-    findings.require(upstream.url.target.is_none(), "upstream.url", "take the path out; requests keep their own");
+    diagnostics.require(upstream.url.target.is_none(), "upstream.url", "take the path out; requests keep their own");
     let is_host = |host: &String| host.parse::<http::uri::Authority>().is_ok();
-    findings.require(upstream.host.iter().all(is_host), "upstream.host", "write a host name, such as cms.example");
+    diagnostics.require(upstream.host.iter().all(is_host), "upstream.host", "write a host name, such as cms.example");
     if let Some(file) = &upstream.ca_file {
         let problem = ca_file_problem(file);
-        findings.require(problem.is_none(), "upstream.ca_file", problem.unwrap_or_default());
+        diagnostics.require(problem.is_none(), "upstream.ca_file", problem.unwrap_or_default());
     }
 
     let is_private = admin.token.is_some() || admin.listen.0.ip().is_loopback();
-    findings.require(is_private, "admin.listen", "off loopback the admin API needs a token; set `admin.token`");
+    diagnostics.require(is_private, "admin.listen", "off loopback the admin API needs a token; set `admin.token`");
     let is_sendable = admin.token.iter().all(|token| token.expose().bytes().all(|byte| byte.is_ascii_graphic()));
-    findings.require(is_sendable, "admin.token", "use printable ASCII without spaces or line ends");
+    diagnostics.require(is_sendable, "admin.token", "use printable ASCII without spaces or line ends");
 
-    findings.require(store.sled.is_none() || store.postgres.is_none(), "store", "give `sled` or `postgres`, not both");
-    findings.require(store.sled.iter().all(|path| !path.as_os_str().is_empty()), "store.sled", "name a directory");
-    findings.positive(store.lease, "store.lease");
+    diagnostics.require(
+        store.sled.is_none() || store.postgres.is_none(),
+        "store",
+        "give `sled` or `postgres`, not both",
+    );
+    diagnostics.require(store.sled.iter().all(|path| !path.as_os_str().is_empty()), "store.sled", "name a directory");
+    diagnostics.positive(store.lease, "store.lease");
     let is_long_enough = store.postgres.is_none() || store.lease.0 >= SHORTEST_LEASE;
-    findings.require(is_long_enough, "store.lease", format!("make it at least {SHORTEST_LEASE:?}"));
-    findings.positive(upstream.timeout, "upstream.timeout");
-    findings.positive(limits.body_timeout, "limits.body_timeout");
-    findings.positive(limits.header_timeout, "limits.header_timeout");
-    findings.positive(limits.idle_timeout, "limits.idle_timeout");
+    diagnostics.require(is_long_enough, "store.lease", format!("make it at least {SHORTEST_LEASE:?}"));
+    diagnostics.positive(upstream.timeout, "upstream.timeout");
+    diagnostics.positive(limits.body_timeout, "limits.body_timeout");
+    diagnostics.positive(limits.header_timeout, "limits.header_timeout");
+    diagnostics.positive(limits.idle_timeout, "limits.idle_timeout");
 }
 
 /// pingora panics on a file that it cannot use.
@@ -81,14 +89,14 @@ pub fn ca_file_problem(file: &std::path::Path) -> Option<String> {
     }
 }
 
-fn check_rules(route: &Route, at: &str, findings: &mut Findings) {
-    findings.require(!route.rules.is_empty(), format!("{at}.match"), "give at least one rule");
+fn check_rules(route: &Route, at: &str, diagnostics: &mut Diagnostics) {
+    diagnostics.require(!route.rules.is_empty(), format!("{at}.match"), "give at least one rule");
     for (index, rule) in route.rules.iter().enumerate() {
         let at = format!("{at}.match.{index}");
-        findings.require(!rule.method.is_empty(), format!("{at}.method"), "give at least one method");
-        findings.require(rule.path.is_some() || !rule.query.is_empty(), &at, "`path` is required here; add it");
+        diagnostics.require(!rule.method.is_empty(), format!("{at}.method"), "give at least one method");
+        diagnostics.require(rule.path.is_some() || !rule.query.is_empty(), &at, "`path` is required here; add it");
         for name in rule.captures.keys() {
-            findings.require(
+            diagnostics.require(
                 rule.captures_as(name),
                 format!("{at}.captures"),
                 format!("add `{{{name}}}` to the rule's path"),
@@ -97,16 +105,16 @@ fn check_rules(route: &Route, at: &str, findings: &mut Findings) {
         let mut tested = rule.has.iter().chain(&rule.lacks).flat_map(|choice| choice.sources());
         let are_in_request =
             tested.all(|source| matches!(source, Source::Body(_) | Source::Query(_) | Source::Header(_)));
-        findings.require(are_in_request, &at, "`has` and `lacks` take body.FIELD, query.NAME and header.NAME");
+        diagnostics.require(are_in_request, &at, "`has` and `lacks` take body.FIELD, query.NAME and header.NAME");
     }
 }
 
-fn check_once(once: &Once, route: &Route, at: &str, findings: &mut Findings) {
+fn check_once(once: &Once, route: &Route, at: &str, diagnostics: &mut Diagnostics) {
     let path = |setting: &str| format!("{at}.{setting}");
     for (template, setting) in [(Some(&once.alias), "alias"), (once.namespace.as_ref(), "namespace")] {
         let Some(template) = template else { continue };
-        findings.values(template, &[REQUEST], route, &path(setting));
-        findings.require(
+        diagnostics.values(template, &[REQUEST], route, &path(setting));
+        diagnostics.require(
             !template.sources().any(Source::is_plural),
             path(setting),
             "a key needs one value; replace `*` with an index",
@@ -115,57 +123,62 @@ fn check_once(once: &Once, route: &Route, at: &str, findings: &mut Findings) {
     for (template, setting) in stored_templates(once) {
         if let Some(source) = template.sources().find(|source| is_credential(source)) {
             let message = format!("`{source}` is a credential, and this would store it; use {{caller}}");
-            findings.require(false, path(setting), message);
+            diagnostics.require(false, path(setting), message);
         }
     }
     let varies = once.alias.sources().next().is_some();
-    findings.require(
+    diagnostics.require(
         varies,
         path("alias"),
         "every request would have one key; put the value in braces, as in \"{body.alias}\"",
     );
     let are_fields = once.ignore.iter().all(|source| matches!(source, Source::Body(_) | Source::Query(_)));
-    findings.require(are_fields, path("ignore"), "the fingerprint covers only body.FIELD and query.NAME");
-    check_replays(once.caller_headers.as_deref(), once.created.as_deref(), at, findings);
+    diagnostics.require(are_fields, path("ignore"), "the fingerprint covers only body.FIELD and query.NAME");
+    check_replays(once.caller_headers.as_deref(), once.created.as_deref(), at, diagnostics);
     for (template, setting) in once.url.iter().map(|url| (url, "url")).chain([(&once.id, "id")]) {
-        findings.values(template, &[REQUEST, NAMES, &["response"]], route, &path(setting));
+        diagnostics.values(template, &[REQUEST, NAMES, &["response"]], route, &path(setting));
     }
-    findings.expectations(&once.confirm, &[REQUEST, NAMES], route, &path("confirm"));
+    diagnostics.expectations(&once.confirm, &[REQUEST, NAMES], route, &path("confirm"));
 
     if let Some(lookup) = &once.lookup {
         let tells_ours = once.on_mismatch == OnMismatch::Replay || !lookup.verify.is_empty() || once.stamp.is_some();
         let message = "with `on_mismatch: reject` a lookup must tell our record from another; add `verify` or `stamp`";
-        findings.require(tells_ours, path("lookup"), message);
+        diagnostics.require(tells_ours, path("lookup"), message);
         let message =
             "a lookup would accept the record that `confirm` has just refused; add `verify` for the same fields";
-        findings.require(once.confirm.is_empty() || !lookup.verify.is_empty(), path("lookup"), message);
-        check_lookup(lookup, route, &path("lookup"), findings);
+        diagnostics.require(once.confirm.is_empty() || !lookup.verify.is_empty(), path("lookup"), message);
+        check_lookup(lookup, route, &path("lookup"), diagnostics);
     }
     if let Some(stamp) = &once.stamp {
-        findings.require(
+        diagnostics.require(
             stamp.value.is_some() != stamp.append.is_some(),
             path("stamp"),
             "give either `value` or `append`",
         );
-        findings.require(!stamp.field.is_plural(), path("stamp.field"), "name one field, without `*`");
+        diagnostics.require(!stamp.field.is_plural(), path("stamp.field"), "name one field, without `*`");
         for template in stamp.value.iter().chain(&stamp.append) {
-            findings.values(template, &[REQUEST, NAMES], route, &path("stamp"));
+            diagnostics.values(template, &[REQUEST, NAMES], route, &path("stamp"));
         }
     }
     if let Some(recheck) = &once.recheck {
-        findings.target(&recheck.get, &[NAMES, &["id", "path"]], route, &path("recheck.get"));
+        diagnostics.target(&recheck.get, &[NAMES, &["id", "path"]], route, &path("recheck.get"));
         let by_id = recheck.get.sources().any(|source| *source == Source::Id);
-        findings.require(by_id, path("recheck.get"), "ask by `{id}`, or a renamed record would look deleted");
-        findings.absence(&recheck.gone_status, path("recheck.gone_status"));
-        findings.expectations(&recheck.gone_if, &[NAMES, &["id"]], route, &path("recheck.gone_if"));
+        diagnostics.require(by_id, path("recheck.get"), "ask by `{id}`, or a renamed record would look deleted");
+        diagnostics.absence(&recheck.gone_status, path("recheck.gone_status"));
+        diagnostics.expectations(&recheck.gone_if, &[NAMES, &["id"]], route, &path("recheck.gone_if"));
     }
 }
 
 /// The settings that a `once` route shares with `idempotency_key`.
-fn check_replays(caller_headers: Option<&[String]>, created: Option<&[AnswerRule]>, at: &str, findings: &mut Findings) {
+fn check_replays(
+    caller_headers: Option<&[String]>,
+    created: Option<&[AnswerRule]>,
+    at: &str,
+    diagnostics: &mut Diagnostics,
+) {
     let are_headers = caller_headers.into_iter().flatten().all(|name| name.parse::<HeaderName>().is_ok());
-    findings.require(are_headers, format!("{at}.caller_headers"), "list header names, such as [authorization]");
-    findings.require(
+    diagnostics.require(are_headers, format!("{at}.caller_headers"), "list header names, such as [authorization]");
+    diagnostics.require(
         created.is_none_or(|rules| !rules.is_empty()),
         format!("{at}.created"),
         "list at least one status",
@@ -197,27 +210,31 @@ fn is_credential(source: &Source) -> bool {
     matches!(source, Source::Header(name) if ["authorization", "cookie", "x-api-key"].contains(&name.as_str()))
 }
 
-fn check_lookup(lookup: &Lookup, route: &Route, at: &str, findings: &mut Findings) {
+fn check_lookup(lookup: &Lookup, route: &Route, at: &str, diagnostics: &mut Diagnostics) {
     let path = |setting: &str| format!("{at}.{setting}");
-    findings.search(&lookup.get, &lookup.matches, &lookup.verify, route, at);
+    diagnostics.search(&lookup.get, &lookup.matches, &lookup.verify, route, at);
     if let Some(existing) = &lookup.existing {
-        findings.search(&existing.get, &existing.matches, &existing.verify, route, &path("existing"));
+        diagnostics.search(&existing.get, &existing.matches, &existing.verify, route, &path("existing"));
     }
     for template in &lookup.also_absent {
-        findings.target(template, &[REQUEST, NAMES], route, &path("also_absent"));
+        diagnostics.target(template, &[REQUEST, NAMES], route, &path("also_absent"));
     }
     for condition in &lookup.unstable_if {
-        findings.values(&condition.value, &[REQUEST, NAMES], route, &path("unstable_if"));
+        diagnostics.values(&condition.value, &[REQUEST, NAMES], route, &path("unstable_if"));
     }
-    findings.values(&lookup.url, &[NAMES, &["found"]], route, &path("url"));
-    findings.values(&lookup.id, &[NAMES, &["found"]], route, &path("id"));
+    diagnostics.values(&lookup.url, &[NAMES, &["found"]], route, &path("url"));
+    diagnostics.values(&lookup.id, &[NAMES, &["found"]], route, &path("id"));
     let is_name = lookup.total_header.iter().all(|name| name.parse::<HeaderName>().is_ok());
-    findings.require(is_name, path("total_header"), "write a header name, such as x-total-count");
-    findings.positive(lookup.timeout, path("timeout"));
-    findings.absence(&lookup.absent_status, path("absent_status"));
+    diagnostics.require(is_name, path("total_header"), "write a header name, such as x-total-count");
+    diagnostics.positive(lookup.timeout, path("timeout"));
+    diagnostics.absence(&lookup.absent_status, path("absent_status"));
     for (name, value) in &lookup.headers {
         let is_header = name.parse::<HeaderName>().is_ok() && HeaderValue::from_str(&value.to_string()).is_ok();
-        findings.require(is_header, path(&format!("headers.{name}")), "write a header name, and a value on one line");
-        findings.values(value, &[NAMES], route, &path(&format!("headers.{name}")));
+        diagnostics.require(
+            is_header,
+            path(&format!("headers.{name}")),
+            "write a header name, and a value on one line",
+        );
+        diagnostics.values(value, &[NAMES], route, &path(&format!("headers.{name}")));
     }
 }

@@ -11,7 +11,7 @@ use http::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Route, Secret, Size, Span, Url, findings::Findings, shapes::OneOrMany, validate::ca_file_problem};
+use super::{Route, Secret, Size, Span, Url, diagnostics::Diagnostics, shapes::OneOrMany, validate::ca_file_problem};
 use crate::{
     signature::{Sender, Signer},
     template::{Source, Template},
@@ -166,15 +166,19 @@ impl Webhook {
         })
     }
 
-    pub(super) fn check(&self, route: &Route, at: &str, findings: &mut Findings) {
+    pub(super) fn check(&self, route: &Route, at: &str, diagnostics: &mut Diagnostics) {
         let path = |setting: &str| format!("{at}.{setting}");
-        findings.require(!self.secrets.is_empty(), path("secrets"), "give at least one secret");
+        diagnostics.require(!self.secrets.is_empty(), path("secrets"), "give at least one secret");
         for (index, secret) in self.secrets.iter().enumerate() {
             let fault = Signer::key(self.sender.profile().scheme, secret.expose()).err();
-            findings.require(fault.is_none(), path("secrets"), format!("secret {} {}", index + 1, fault.unwrap_or("")));
+            diagnostics.require(
+                fault.is_none(),
+                path("secrets"),
+                format!("secret {} {}", index + 1, fault.unwrap_or("")),
+            );
         }
         let is_header = self.header.iter().all(|name| name.parse::<HeaderName>().is_ok());
-        findings.require(is_header, path("header"), "write a header name, such as x-cms-signature");
+        diagnostics.require(is_header, path("header"), "write a header name, such as x-cms-signature");
 
         let EventFields { delivery_id, entry, scope, revision, event, .. } = self.fields();
         let named = [
@@ -185,31 +189,31 @@ impl Webhook {
             (event, "event"),
         ];
         for (template, setting) in named.iter().filter_map(|(template, setting)| Some((template.as_ref()?, *setting))) {
-            findings.values(template, &[&["body", "query", "header", "path", "host"]], route, &path(setting));
+            diagnostics.values(template, &[&["body", "query", "header", "path", "host"]], route, &path(setting));
             let varies = template.sources().any(|source| !matches!(source, Source::Literal(_)));
             let message = "every event would have the same; put the value in braces, or write \"\" for none";
-            findings.require(varies || !matches!(setting, "delivery_id" | "revision"), path(setting), message);
+            diagnostics.require(varies || !matches!(setting, "delivery_id" | "revision"), path(setting), message);
         }
         let can_fall_back =
             delivery_id.iter().flat_map(Template::sources).any(|source| matches!(source, Source::Literal(_)));
         let message = "events without an id would all be duplicates of the first; take the quoted text out";
-        findings.require(!can_fall_back, path("delivery_id"), message);
+        diagnostics.require(!can_fall_back, path("delivery_id"), message);
 
         let Deliver { url, ca_file, headers, timeout, backoff, max_backoff, give_up_after, .. } = &self.deliver;
-        findings.positive(self.window, path("window"));
-        findings.positive(self.retention, path("retention"));
-        findings.positive(*backoff, path("deliver.backoff"));
-        findings.positive(*max_backoff, path("deliver.max_backoff"));
-        findings.positive(*give_up_after, path("deliver.give_up_after"));
-        timeout.iter().for_each(|timeout| findings.positive(*timeout, path("deliver.timeout")));
+        diagnostics.positive(self.window, path("window"));
+        diagnostics.positive(self.retention, path("retention"));
+        diagnostics.positive(*backoff, path("deliver.backoff"));
+        diagnostics.positive(*max_backoff, path("deliver.max_backoff"));
+        diagnostics.positive(*give_up_after, path("deliver.give_up_after"));
+        timeout.iter().for_each(|timeout| diagnostics.positive(*timeout, path("deliver.timeout")));
         if let Some(file) = ca_file {
             let unused = url.is_none().then(|| "it goes with `url`; for the upstream, set `upstream.ca_file`".into());
             let problem = unused.or_else(|| ca_file_problem(file));
-            findings.require(problem.is_none(), path("deliver.ca_file"), problem.unwrap_or_default());
+            diagnostics.require(problem.is_none(), path("deliver.ca_file"), problem.unwrap_or_default());
         }
         for (name, value) in headers {
             let is_header = name.parse::<HeaderName>().is_ok() && HeaderValue::from_str(value.expose()).is_ok();
-            findings.require(
+            diagnostics.require(
                 is_header,
                 path(&format!("deliver.headers.{name}")),
                 "write a header name, and a value on one line",

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     config::{Override, Sources, UpstreamSettings},
-    gate::Gate,
+    server::Gate,
     upstream::{Answer, Outgoing, Upstream},
 };
 

@@ -7,9 +7,9 @@ use http::Method;
 use super::message;
 use crate::{
     config::{Config, Size, Sources},
-    fields::{FieldPath, Json},
+    document::{FieldPath, Json},
     ledger::{Check, Compare},
-    once::{Job, identify},
+    once::{GuardedRequest, identify},
     request::{Content, Credentials, Head, Placement, Request, may_override_method},
     route::{self, Routing},
     template::{Source, Values},
@@ -62,7 +62,7 @@ fn agrees_with_serde(json: &Json) {
                 .collect();
             assert!(items.starts_with(&read) && read.len() == items.len().min(10_000));
         }
-        Ok(serde_json::Value::String(text)) => assert_eq!(json.field(), crate::fields::Field::Text(text)),
+        Ok(serde_json::Value::String(text)) => assert_eq!(json.field(), crate::document::Field::Text(text)),
         _ => {}
     }
 }
@@ -100,7 +100,9 @@ pub fn head(input: &[u8]) {
     let Some(Ok(identity)) = route.once().map(|once| identify(&route, once, &request, &captures, &[7; 32])) else {
         return;
     };
-    if let Some(probe) = (Job { config: ROUTES.clone(), route, captures, request, identity }).prepare().probe {
+    if let Some(probe) =
+        (GuardedRequest { config: ROUTES.clone(), route, captures, request, identity }).prepare().lookup
+    {
         assert!(probe.get.bytes().all(|byte| byte.is_ascii_graphic()), "request text broke out of {}", probe.get);
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     config::{PathPattern, Sources},
-    fields::Field,
+    document::Field,
     template::{Source, Template, Values},
 };
 

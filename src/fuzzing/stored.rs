@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::{
-    ledger::{Key, Policy, Record, Timestamp, next_step},
+    ledger::{Key, KeyRecord, Policy, Timestamp, next_step},
     store::{
         decode_record, encode_record,
         transfer::{Decoder, Encoder, Flaw, Header, Item},
@@ -41,11 +41,11 @@ fn import(export: &[u8], piece: usize) -> Result<Vec<Item>, Flaw> {
     Ok(items)
 }
 
-fn use_record(record: &Record) {
+fn use_record(record: &KeyRecord) {
     let stored = encode_record(record).expect("it is small");
     assert_eq!(decode_record(Key([0; 32]), &stored.into()).ok().as_ref(), Some(record));
 
-    let (now, caller) = (record.created_at, record.sender.caller);
+    let (now, caller) = (record.created_at, record.last_send.caller);
     let policy = Policy { has_lookup: true, recheck_after: Some(Duration::ZERO), ..Policy::default() };
     next_step(Some(record), caller, &policy, now, now);
     let _ = (record.lapse(now), record.book_lookup(now), record.adopt("/a", None, now), now.to_string());

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use super::markup;
-use crate::fields::{FieldPath, Json, normalize};
+use crate::document::{FieldPath, Json, normalize};
 
 /// Longer values are kept as a digest: a claim should not hold a copy of the article.
 const LONGEST_KEPT: usize = 200;
@@ -87,7 +87,7 @@ impl Compare {
                 let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy().to_lowercase();
                 decoded.nfd().filter(|letter| letter.is_alphanumeric()).collect()
             }
-            Self::Html => markup::essence(text),
+            Self::Html => markup::normalize_html(text),
         };
         if reduced.len() > LONGEST_KEPT { format!("blake3:{}", blake3::hash(reduced.as_bytes())) } else { reduced }
     }

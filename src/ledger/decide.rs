@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Fingerprint, Record, State, Timestamp};
+use super::{Caller, Fingerprint, KeyRecord, State, Timestamp};
 
 /// The settings of a route that the rules depend on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -85,7 +85,7 @@ pub enum Hold {
 
 /// `deleted_at` is when a DELETE last passed through, which any record may have fallen to.
 pub fn next_step(
-    record: Option<&Record>,
+    record: Option<&KeyRecord>,
     caller: Caller,
     policy: &Policy,
     deleted_at: Timestamp,
@@ -109,7 +109,7 @@ pub fn next_step(
     }
 }
 
-impl Record {
+impl KeyRecord {
     /// The step for a done key that needs no recheck, or has had one.
     pub fn when_done(&self, caller: Caller, policy: &Policy) -> Next {
         if self.answer_for(caller).is_some() {
@@ -122,22 +122,22 @@ impl Record {
     }
 
     pub fn can_look_up(&self, policy: &Policy) -> bool {
-        policy.has_lookup && self.subject.probe.is_some()
+        policy.has_lookup && self.metadata.lookup.is_some()
     }
 
     /// Whether a request is not the one that this record is about.
     pub fn is_mismatch(&self, fingerprint: Fingerprint, host: &str) -> bool {
-        fingerprint != self.sender.fingerprint || self.is_other_site(host)
+        fingerprint != self.last_send.fingerprint || self.is_other_site(host)
     }
 
     /// Without a namespace, only the host name tells two sites of one CMS apart.
     pub fn is_other_site(&self, host: &str) -> bool {
-        self.subject.namespace.is_none() && !host_name(host).eq_ignore_ascii_case(host_name(&self.subject.host))
+        self.metadata.namespace.is_none() && !host_name(host).eq_ignore_ascii_case(host_name(&self.metadata.host))
     }
 
     /// Whether `absence` is evidence that the last send did nothing.
     pub fn permits_resend(&self, absence: Absence, policy: &Policy) -> Result<(), Hold> {
-        let conclusive = self.subject.probe.as_ref().is_some_and(|probe| probe.conclusive);
+        let conclusive = self.metadata.lookup.as_ref().is_some_and(|probe| probe.conclusive);
         let unknown = self.unknown().filter(|_| conclusive).ok_or(Hold::Inconclusive)?;
         if absence.seen_by.is_some_and(|caller| !self.is_visible_to(caller, policy)) {
             return Err(Hold::OtherCaller);
@@ -151,7 +151,7 @@ impl Record {
 
     /// Whether the CMS would show this key's record to `caller`, if it had one.
     fn is_visible_to(&self, caller: Caller, policy: &Policy) -> bool {
-        caller == self.sender.caller || (policy.absent_for == AbsentFor::AnyCaller && caller != Caller::ANONYMOUS)
+        caller == self.last_send.caller || (policy.absent_for == AbsentFor::AnyCaller && caller != Caller::ANONYMOUS)
     }
 }
 

@@ -65,12 +65,12 @@ hex_id!(
 );
 hex_id!(
     /// One run of one gate. A restarted gate is a new holder.
-    Holder, 8
+    LeaseId, 8
 );
 hex_id!(
     /// A random name for one attempt. A counter would start again when a key is freed, and a late
     /// answer could then pass for the new attempt's.
-    Token, 8
+    AttemptId, 8
 );
 
 impl Caller {

@@ -12,7 +12,7 @@ static COMMENT_OR_TAG: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?s)
 static ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^<(?:[aA]|[iI][mM][gG])\s(?:[^>]*?\s)?(?:href|HREF|src|SRC)\s*=\s*["']?([^"'\s>]*)"#));
 
-pub fn essence(html: &str) -> String {
+pub fn normalize_html(html: &str) -> String {
     let address = |tag: &Captures| ADDRESS.captures(&tag[0]).map(|address| address[1].to_owned()).unwrap_or_default();
     // Past the last `-->`, each `<!--` would start another search to the end of the text.
     let (closed, rest) = html.split_at(html.rfind("-->").map_or(0, |at| at + 3));
@@ -33,7 +33,7 @@ fn pattern(text: &str) -> Regex {
 
 #[cfg(test)]
 mod tests {
-    use super::essence;
+    use super::normalize_html;
 
     #[test]
     fn filters_do_not_change_the_essence() {
@@ -43,19 +43,19 @@ mod tests {
             ("<!-- wp:p {\"a\":1} --><b>1</b> <2 &mdash; &#233;", "<strong>1</strong> &lt;2 — é"),
             ("AT&T; &nope;", "AT&amp;T; &amp;nope;"),
         ] {
-            assert_eq!(essence(sent), essence(stored));
+            assert_eq!(normalize_html(sent), normalize_html(stored));
         }
     }
 
     /// With quadratic work, this would not end for many minutes.
     #[test]
     fn unclosed_comments_are_read_once() {
-        assert_eq!(essence(&"<!--<b>".repeat(100_000)), "!--".repeat(100_000));
+        assert_eq!(normalize_html(&"<!--<b>".repeat(100_000)), "!--".repeat(100_000));
     }
 
     #[test]
     fn words_links_and_images_count() {
         let html = r#"<p>$1.50, <a class="b" href="/buy">buy</a><img data-src="x" src="a.png"></p>"#;
-        assert_eq!(essence(html), "$1.50,buybuya.png");
+        assert_eq!(normalize_html(html), "$1.50,buybuya.png");
     }
 }

@@ -17,10 +17,11 @@ mod transition;
 
 pub use check::{Check, Compare};
 pub use decide::{Absence, AbsentFor, Hold, Next, OnAbsent, OnMismatch, Policy, host_name, next_step};
-pub use ids::{Caller, Fingerprint, Holder, Key, Token};
-pub use probe::{Probe, Sighting};
+pub use ids::{AttemptId, Caller, Fingerprint, Key, LeaseId};
+pub use probe::{LookupResult, LookupSpec};
 pub use record::{
-    Claim, Done, Earned, Event, EventKind, Record, Sender, State, StateName, StoredAnswer, Subject, Unknown, Version,
+    CallerAnswer, Claim, Done, HistoryEntry, HistoryKind, KeyMetadata, KeyRecord, LastSend, State, StateName,
+    StoredAnswer, Unknown, Version,
 };
 pub use time::Timestamp;
-pub use transition::{Change, Ending, InFlight, Located, Ticket};
+pub use transition::{Attempt, Change, InFlight, ResourceRef, SendOutcome};

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Check;
-use crate::fields::Json;
+use crate::document::Json;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Probe {
+pub struct LookupSpec {
     /// The request target.
     pub get: String,
     /// Targets that must show nothing either, before an empty lookup counts.
@@ -20,7 +20,7 @@ pub struct Probe {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sighting<T = Json> {
+pub enum LookupResult<T = Json> {
     Found(T),
     Empty,
     /// The name is in use, but not clearly by this key's request.
@@ -31,30 +31,30 @@ pub enum Sighting<T = Json> {
     Unavailable(String),
 }
 
-impl<T> Sighting<T> {
-    pub fn and_then<U>(self, read: impl FnOnce(T) -> Sighting<U>) -> Sighting<U> {
+impl<T> LookupResult<T> {
+    pub fn and_then<U>(self, read: impl FnOnce(T) -> LookupResult<U>) -> LookupResult<U> {
         match self {
             Self::Found(record) => read(record),
-            Self::Empty => Sighting::Empty,
-            Self::Taken(why) => Sighting::Taken(why),
-            Self::Unclear(why) => Sighting::Unclear(why),
-            Self::Unavailable(why) => Sighting::Unavailable(why),
+            Self::Empty => LookupResult::Empty,
+            Self::Taken(why) => LookupResult::Taken(why),
+            Self::Unclear(why) => LookupResult::Unclear(why),
+            Self::Unavailable(why) => LookupResult::Unavailable(why),
         }
     }
 }
 
-impl Probe {
-    pub fn read(&self, records: Vec<Json>) -> Sighting {
+impl LookupSpec {
+    pub fn read(&self, records: Vec<Json>) -> LookupResult {
         let listed = records.len();
         let mut matching = self.matching(records);
         match (matching.pop(), matching.len()) {
-            (None, _) if listed == 0 => Sighting::Empty,
-            (None, _) => Sighting::Unclear("the lookup returned records, of which none matches".into()),
+            (None, _) if listed == 0 => LookupResult::Empty,
+            (None, _) => LookupResult::Unclear("the lookup returned records, of which none matches".into()),
             (Some(record), 0) => match self.verify.iter().find_map(|check| check.failure(&record)) {
-                None => Sighting::Found(record),
-                Some(failure) => Sighting::Taken(format!("the CMS has a record for it, but its {failure}")),
+                None => LookupResult::Found(record),
+                Some(failure) => LookupResult::Taken(format!("the CMS has a record for it, but its {failure}")),
             },
-            (Some(_), _) => Sighting::Taken("the CMS has several records for it".into()),
+            (Some(_), _) => LookupResult::Taken("the CMS has several records for it".into()),
         }
     }
 

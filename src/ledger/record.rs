@@ -5,33 +5,35 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Caller, Fingerprint, Holder, Probe, Timestamp, Token,
+    AttemptId, Caller, Fingerprint, LeaseId, LookupSpec, Timestamp,
     raw::{base64_bytes, from_latin1, to_latin1},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Record {
+pub struct KeyRecord {
     pub version: Version,
-    pub subject: Subject,
+    #[serde(rename = "subject")]
+    pub metadata: KeyMetadata,
     /// Whose request the CMS last got for this key.
-    pub sender: Sender,
+    #[serde(rename = "sender")]
+    pub last_send: LastSend,
     pub state: State,
     pub created_at: Timestamp,
     /// Never set while the key is in flight.
     pub expires_at: Option<Timestamp>,
-    pub history: Vec<Event>,
+    pub history: Vec<HistoryEntry>,
 }
 
 /// Differs after every write, also from that of any earlier record under the same key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
-    pub origin: Token,
+    pub origin: AttemptId,
     pub writes: u32,
 }
 
 /// What the first request fixed for good.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Subject {
+pub struct KeyMetadata {
     /// The name that the key was derived from: the route's `renamed_from`, if it has one.
     pub route: String,
     pub namespace: Option<String>,
@@ -47,13 +49,14 @@ pub struct Subject {
     pub scheme: String,
     /// Goes to the CMS with every send.
     pub idempotency_key: String,
-    pub probe: Option<Probe>,
+    #[serde(rename = "probe")]
+    pub lookup: Option<LookupSpec>,
     pub retention_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Sender {
-    pub attempt: Token,
+pub struct LastSend {
+    pub attempt: AttemptId,
     /// Only the first send can free a key.
     pub is_first: bool,
     pub caller: Caller,
@@ -70,12 +73,13 @@ pub enum State {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Claim {
-    pub holder: Holder,
+    #[serde(rename = "holder")]
+    pub lease: LeaseId,
     pub claimed_at: Timestamp,
     /// When the holder stops sending and listening.
     pub deadline: Timestamp,
     /// For a resend: how things stood before, and stand again if it does nothing.
-    pub before: Option<(Sender, Unknown)>,
+    pub before: Option<(LastSend, Unknown)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,14 +87,15 @@ pub struct Done {
     pub url: Option<String>,
     pub id: Option<String>,
     /// `None` while only the gate's own credentials have seen the record.
-    pub earned: Option<Earned>,
+    #[serde(rename = "earned")]
+    pub answer: Option<CallerAnswer>,
     /// When the CMS last showed that the record exists.
     pub confirmed_at: Timestamp,
 }
 
 /// An answer, and the only caller that may be given it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Earned {
+pub struct CallerAnswer {
     pub by: Caller,
     pub answer: StoredAnswer,
 }
@@ -119,15 +124,15 @@ pub struct Unknown {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Event {
+pub struct HistoryEntry {
     pub at: Timestamp,
-    pub kind: EventKind,
+    pub kind: HistoryKind,
     pub detail: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum EventKind {
+pub enum HistoryKind {
     Claimed,
     Created,
     Unknown,
@@ -146,7 +151,7 @@ pub enum StateName {
     Unknown,
 }
 
-impl Record {
+impl KeyRecord {
     pub fn is_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|expiry| expiry <= now)
     }
@@ -167,7 +172,7 @@ impl Record {
 
     /// The stored answer, if `caller` earned it.
     pub fn answer_for(&self, caller: Caller) -> Option<&StoredAnswer> {
-        self.done()?.earned.as_ref().filter(|earned| earned.by == caller).map(|earned| &earned.answer)
+        self.done()?.answer.as_ref().filter(|earned| earned.by == caller).map(|earned| &earned.answer)
     }
 }
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::fields::Json;
+use crate::document::Json;
 
 const ALICE: Caller = Caller([1; 32]);
 const BOB: Caller = Caller([2; 32]);
@@ -11,17 +11,23 @@ fn at(seconds: i64) -> Timestamp {
     Timestamp(seconds * 1000)
 }
 
-fn ticket(attempt: u8, caller: Caller) -> Ticket {
+fn ticket(attempt: u8, caller: Caller) -> Attempt {
     let timeout = Duration::from_secs(120);
-    Ticket { attempt: Token([attempt; 8]), caller, fingerprint: Fingerprint([7; 32]), holder: Holder([9; 8]), timeout }
+    Attempt {
+        attempt: AttemptId([attempt; 8]),
+        caller,
+        fingerprint: Fingerprint([7; 32]),
+        lease: LeaseId([9; 8]),
+        timeout,
+    }
 }
 
 fn check(field: &str, compare: Compare, values: &[&str]) -> Check {
     Check::new(field.parse().unwrap(), compare, &values.iter().map(|&value| value.into()).collect::<Vec<_>>())
 }
 
-fn probe() -> Probe {
-    Probe {
+fn probe() -> LookupSpec {
+    LookupSpec {
         get: "/articles?alias=a".into(),
         also_absent: Vec::new(),
         matches: vec![check("alias", Compare::Equal, &["a"])],
@@ -30,8 +36,8 @@ fn probe() -> Probe {
     }
 }
 
-fn claimed() -> Record {
-    let subject = Subject {
+fn claimed() -> KeyRecord {
+    let metadata = KeyMetadata {
         route: "articles".into(),
         namespace: None,
         alias: "a".into(),
@@ -40,25 +46,25 @@ fn claimed() -> Record {
         host: "cms.example:8080".into(),
         scheme: "http".into(),
         idempotency_key: "k".into(),
-        probe: Some(probe()),
+        lookup: Some(probe()),
         retention_ms: None,
     };
-    Record::claim(subject, ticket(1, ALICE), at(10))
+    KeyRecord::claim(metadata, ticket(1, ALICE), at(10))
 }
 
-fn put(change: Change) -> Record {
+fn put(change: Change) -> KeyRecord {
     match change {
         Change::Put(record) => *record,
         other => panic!("expected a record, got {other:?}"),
     }
 }
 
-fn lost() -> Record {
-    put(claimed().conclude(Token([1; 8]), Ending::Unknown("timed out".into()), at(20)))
+fn lost() -> KeyRecord {
+    put(claimed().conclude(AttemptId([1; 8]), SendOutcome::Unknown("timed out".into()), at(20)))
 }
 
-fn located() -> Located {
-    Located { url: Some("/a".into()), id: Some("1".into()), answer: StoredAnswer::of_url(201, Some("/a")) }
+fn located() -> ResourceRef {
+    ResourceRef { url: Some("/a".into()), id: Some("1".into()), answer: StoredAnswer::of_url(201, Some("/a")) }
 }
 
 fn policy() -> Policy {
@@ -67,30 +73,30 @@ fn policy() -> Policy {
 
 #[test]
 fn only_a_first_send_frees_a_key() {
-    let refused = || Ending::NotApplied("401".into());
-    assert_eq!(claimed().conclude(Token([1; 8]), refused(), at(11)), Change::Free);
+    let refused = || SendOutcome::NotApplied("401".into());
+    assert_eq!(claimed().conclude(AttemptId([1; 8]), refused(), at(11)), Change::Free);
 
     let resent = lost().reclaim(ticket(2, BOB), at(90)).unwrap();
-    let after = put(resent.conclude(Token([2; 8]), refused(), at(91)));
-    assert_eq!((after.state, after.sender), (lost().state, lost().sender));
-    assert_eq!(put(resent.lapse(at(91))).conclude(Token([2; 8]), refused(), at(92)), Change::Keep);
+    let after = put(resent.conclude(AttemptId([2; 8]), refused(), at(91)));
+    assert_eq!((after.state, after.last_send), (lost().state, lost().last_send));
+    assert_eq!(put(resent.lapse(at(91))).conclude(AttemptId([2; 8]), refused(), at(92)), Change::Keep);
 }
 
 #[test]
 fn a_late_answer_counts_unless_superseded() {
     let lapsed = put(claimed().lapse(at(30)));
-    let done = put(lapsed.conclude(Token([1; 8]), Ending::Created(located()), at(40)));
+    let done = put(lapsed.conclude(AttemptId([1; 8]), SendOutcome::Created(located()), at(40)));
     assert!(done.answer_for(ALICE).is_some());
 
     let resent = lapsed.reclaim(ticket(2, ALICE), at(200)).unwrap();
-    assert_eq!(resent.conclude(Token([1; 8]), Ending::NotApplied("400".into()), at(201)), Change::Keep);
+    assert_eq!(resent.conclude(AttemptId([1; 8]), SendOutcome::NotApplied("400".into()), at(201)), Change::Keep);
 }
 
 #[test]
 fn a_lookup_from_before_a_resend_does_not_settle_it() {
     let resent = put(lost().reclaim(ticket(2, ALICE), at(90)).unwrap().lapse(at(91)));
-    assert_eq!(resent.recover(Token([1; 8]), located(), None, at(92)), Change::Keep);
-    assert!(put(resent.recover(Token([2; 8]), located(), None, at(92))).done().is_some());
+    assert_eq!(resent.recover(AttemptId([1; 8]), located(), None, at(92)), Change::Keep);
+    assert!(put(resent.recover(AttemptId([2; 8]), located(), None, at(92))).done().is_some());
 }
 
 #[test]
@@ -114,18 +120,18 @@ fn an_empty_lookup_is_evidence_only_when_late_enough_and_seen_by_the_sender() {
 
 #[test]
 fn the_gates_own_credentials_earn_nobody_an_answer() {
-    let done = put(lost().recover(Token([1; 8]), located(), None, at(30)));
+    let done = put(lost().recover(AttemptId([1; 8]), located(), None, at(30)));
     assert_eq!(next_step(Some(&done), ALICE, &policy(), NEVER, at(31)), Next::LookUpForCaller);
 
-    let earned = put(done.recover(Token([1; 8]), located(), Some(ALICE), at(32)));
+    let earned = put(done.recover(AttemptId([1; 8]), located(), Some(ALICE), at(32)));
     assert_eq!(next_step(Some(&earned), ALICE, &policy(), NEVER, at(33)), Next::Replay);
     assert_eq!(next_step(Some(&earned), BOB, &Policy::default(), NEVER, at(33)), Next::OtherCaller);
-    assert_eq!(earned.recover(Token([1; 8]), located(), Some(BOB), at(34)), Change::Keep);
+    assert_eq!(earned.recover(AttemptId([1; 8]), located(), Some(BOB), at(34)), Change::Keep);
 }
 
 #[test]
 fn a_recheck_is_due_after_a_while_or_a_delete() {
-    let done = put(lost().recover(Token([1; 8]), located(), Some(ALICE), at(30)));
+    let done = put(lost().recover(AttemptId([1; 8]), located(), Some(ALICE), at(30)));
     let policy = Policy { recheck_after: Some(Duration::from_secs(10)), ..policy() };
     assert_eq!(next_step(Some(&done), ALICE, &policy, NEVER, at(40)), Next::Replay);
     assert_eq!(next_step(Some(&done), ALICE, &policy, NEVER, at(41)), Next::Recheck);
@@ -142,13 +148,13 @@ fn another_host_name_is_a_mismatch_but_another_port_is_not() {
 #[test]
 fn a_lookup_finds_exactly_one_whole_record() {
     let read = |list: &'static str| probe().read(Json::parse(&list.into()).unwrap().items());
-    assert_eq!(read("[]"), Sighting::Empty);
-    assert!(matches!(read(r#"[{"alias":"b"}]"#), Sighting::Unclear(_)));
-    assert!(matches!(read(r#"[{"alias":"a"},{"alias":"a"}]"#), Sighting::Taken(_)));
+    assert_eq!(read("[]"), LookupResult::Empty);
+    assert!(matches!(read(r#"[{"alias":"b"}]"#), LookupResult::Unclear(_)));
+    assert!(matches!(read(r#"[{"alias":"a"},{"alias":"a"}]"#), LookupResult::Taken(_)));
     assert!(
-        matches!(read(r#"[{"alias":"a","languages":["en"]}]"#), Sighting::Taken(why) if why.contains("lacks `de`"))
+        matches!(read(r#"[{"alias":"a","languages":["en"]}]"#), LookupResult::Taken(why) if why.contains("lacks `de`"))
     );
-    assert!(matches!(read(r#"[{"alias":"b"},{"alias":"a","languages":["de","fr","en"]}]"#), Sighting::Found(_)));
+    assert!(matches!(read(r#"[{"alias":"b"},{"alias":"a","languages":["de","fr","en"]}]"#), LookupResult::Found(_)));
 }
 
 #[test]

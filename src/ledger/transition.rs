@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    Caller, Claim, Done, Earned, Event, EventKind, Fingerprint, Holder, Record, Sender, State, StoredAnswer, Subject,
-    Timestamp, Token, Unknown, Version,
+    AttemptId, Caller, CallerAnswer, Claim, Done, Fingerprint, HistoryEntry, HistoryKind, KeyMetadata, KeyRecord,
+    LastSend, LeaseId, State, StoredAnswer, Timestamp, Unknown, Version,
 };
 
 /// The first events say how a key began and the last ones how it stands, so the middle is dropped.
@@ -16,23 +16,23 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Change {
     Keep,
-    Put(Box<Record>),
+    Put(Box<KeyRecord>),
     Free,
 }
 
 /// One request's bid to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Ticket {
-    pub attempt: Token,
+pub struct Attempt {
+    pub attempt: AttemptId,
     pub caller: Caller,
     pub fingerprint: Fingerprint,
-    pub holder: Holder,
+    pub lease: LeaseId,
     pub timeout: Duration,
 }
 
 /// A record at the CMS, as an answer or a lookup showed it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Located {
+pub struct ResourceRef {
     pub url: Option<String>,
     pub id: Option<String>,
     pub answer: StoredAnswer,
@@ -40,8 +40,8 @@ pub struct Located {
 
 /// How a send ended.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Ending {
-    Created(Located),
+pub enum SendOutcome {
+    Created(ResourceRef),
     /// The CMS refused it, or it was never sent.
     NotApplied(String),
     Unknown(String),
@@ -51,51 +51,51 @@ pub enum Ending {
 #[derive(Debug, PartialEq, Eq)]
 pub struct InFlight;
 
-impl Record {
+impl KeyRecord {
     /// The claim of a free key.
-    pub fn claim(subject: Subject, ticket: Ticket, now: Timestamp) -> Self {
-        let mut record = Self::begin(subject, ticket, ticket.state(None, now), now);
-        record.log(EventKind::Claimed, "", now);
+    pub fn claim(metadata: KeyMetadata, ticket: Attempt, now: Timestamp) -> Self {
+        let mut record = Self::begin(metadata, ticket, ticket.state(None, now), now);
+        record.log(HistoryKind::Claimed, "", now);
         record
     }
 
     /// A free key whose record the CMS turns out to have already.
-    pub fn existing(subject: Subject, ticket: Ticket, located: Located, now: Timestamp) -> Self {
-        let mut record = Self::begin(subject, ticket, located.state(Some(ticket.caller), now), now);
-        record.log(EventKind::Recovered, "the CMS had it before the first create", now);
+    pub fn existing(metadata: KeyMetadata, ticket: Attempt, located: ResourceRef, now: Timestamp) -> Self {
+        let mut record = Self::begin(metadata, ticket, located.state(Some(ticket.caller), now), now);
+        record.log(HistoryKind::Recovered, "the CMS had it before the first create", now);
         record
     }
 
     /// The claim of an unknown key. The caller has the evidence for it from `next_step` or `permits_resend`.
-    pub fn reclaim(&self, ticket: Ticket, now: Timestamp) -> Option<Self> {
-        let before = (self.sender, self.unknown()?.clone());
+    pub fn reclaim(&self, ticket: Attempt, now: Timestamp) -> Option<Self> {
+        let before = (self.last_send, self.unknown()?.clone());
         let mut next = self.moved_to(ticket.state(Some(before), now), now);
-        next.sender = ticket.sender(false);
-        next.log(EventKind::Resent, "", now);
+        next.last_send = ticket.sender(false);
+        next.log(HistoryKind::Resent, "", now);
         Some(next)
     }
 
     /// Records how `attempt` ended. A late ending still counts, unless something has superseded it.
-    pub fn conclude(&self, attempt: Token, ending: Ending, now: Timestamp) -> Change {
-        if self.sender.attempt != attempt {
+    pub fn conclude(&self, attempt: AttemptId, ending: SendOutcome, now: Timestamp) -> Change {
+        if self.last_send.attempt != attempt {
             return Change::Keep;
         }
         match (&self.state, ending) {
             (
-                State::Done(Done { earned: None, .. }) | State::InFlight(_) | State::Unknown(_),
-                Ending::Created(located),
+                State::Done(Done { answer: None, .. }) | State::InFlight(_) | State::Unknown(_),
+                SendOutcome::Created(located),
             ) => {
                 let detail = format!("the CMS answered {}", located.answer.status);
-                self.put(located.state(Some(self.sender.caller), now), EventKind::Created, &detail, now)
+                self.put(located.state(Some(self.last_send.caller), now), HistoryKind::Created, &detail, now)
             }
             (State::Done(_), _) => Change::Keep,
-            (_, Ending::NotApplied(_)) if self.sender.is_first => Change::Free,
-            (State::InFlight(Claim { before: Some((sender, unknown)), .. }), Ending::NotApplied(why)) => {
-                let restored = Self { sender: *sender, ..self.clone() };
-                restored.put(State::Unknown(unknown.clone()), EventKind::NotApplied, &why, now)
+            (_, SendOutcome::NotApplied(_)) if self.last_send.is_first => Change::Free,
+            (State::InFlight(Claim { before: Some((sender, unknown)), .. }), SendOutcome::NotApplied(why)) => {
+                let restored = Self { last_send: *sender, ..self.clone() };
+                restored.put(State::Unknown(unknown.clone()), HistoryKind::NotApplied, &why, now)
             }
-            (_, Ending::NotApplied(_)) => Change::Keep,
-            (_, Ending::Unknown(cause)) => self.lose(cause, now, now),
+            (_, SendOutcome::NotApplied(_)) => Change::Keep,
+            (_, SendOutcome::Unknown(cause)) => self.lose(cause, now, now),
         }
     }
 
@@ -111,18 +111,18 @@ impl Record {
 
     /// A lookup found the record, with the credentials of `finder` or else with the gate's own.
     /// `attempt` is the latest send that it knew of. After a newer one, what it found may have been deleted and replaced.
-    pub fn recover(&self, attempt: Token, located: Located, finder: Option<Caller>, now: Timestamp) -> Change {
-        if self.sender.attempt != attempt {
+    pub fn recover(&self, attempt: AttemptId, located: ResourceRef, finder: Option<Caller>, now: Timestamp) -> Change {
+        if self.last_send.attempt != attempt {
             return Change::Keep;
         }
         let is_news = match &self.state {
             State::Unknown(_) => true,
-            State::Done(done) => done.earned.is_none() && finder.is_some(),
+            State::Done(done) => done.answer.is_none() && finder.is_some(),
             State::InFlight(_) => false,
         };
         let whose = if finder.is_some() { "a caller's" } else { "the gate's own" };
         let detail = format!("a lookup with {whose} credentials found it");
-        if is_news { self.put(located.state(finder, now), EventKind::Recovered, &detail, now) } else { Change::Keep }
+        if is_news { self.put(located.state(finder, now), HistoryKind::Recovered, &detail, now) } else { Change::Keep }
     }
 
     /// A lookup left the key unknown.
@@ -130,7 +130,7 @@ impl Record {
         match self.unknown() {
             Some(unknown) if unknown.finding.as_deref() != Some(finding) => {
                 let state = State::Unknown(Unknown { finding: Some(finding.to_owned()), ..unknown.clone() });
-                self.put(state, EventKind::LookedUp, finding, now)
+                self.put(state, HistoryKind::LookedUp, finding, now)
             }
             _ => Change::Keep,
         }
@@ -156,9 +156,12 @@ impl Record {
     pub fn adopt(&self, url: &str, id: Option<String>, now: Timestamp) -> Result<Change, InFlight> {
         self.release()?;
         let known_id = self.done().filter(|done| done.url.as_deref() == Some(url)).and_then(|done| done.id.clone());
-        let located =
-            Located { url: Some(url.to_owned()), id: id.or(known_id), answer: StoredAnswer::of_url(201, Some(url)) };
-        Ok(self.put(located.state(Some(self.sender.caller), now), EventKind::Adopted, url, now))
+        let located = ResourceRef {
+            url: Some(url.to_owned()),
+            id: id.or(known_id),
+            answer: StoredAnswer::of_url(201, Some(url)),
+        };
+        Ok(self.put(located.state(Some(self.last_send.caller), now), HistoryKind::Adopted, url, now))
     }
 
     /// An operator vouches that the key may be created again.
@@ -166,12 +169,12 @@ impl Record {
         if matches!(self.state, State::InFlight(_)) { Err(InFlight) } else { Ok(Change::Free) }
     }
 
-    fn begin(subject: Subject, ticket: Ticket, state: State, now: Timestamp) -> Self {
+    fn begin(metadata: KeyMetadata, ticket: Attempt, state: State, now: Timestamp) -> Self {
         Self {
             version: Version { origin: ticket.attempt, writes: 0 },
-            expires_at: expiry(&subject, &state, now),
-            subject,
-            sender: ticket.sender(true),
+            expires_at: expiry(&metadata, &state, now),
+            metadata,
+            last_send: ticket.sender(true),
             state,
             created_at: now,
             history: Vec::new(),
@@ -190,10 +193,10 @@ impl Record {
             finding: None,
             looked_at: None,
         };
-        self.put(State::Unknown(unknown), EventKind::Unknown, &cause, now)
+        self.put(State::Unknown(unknown), HistoryKind::Unknown, &cause, now)
     }
 
-    fn put(&self, state: State, kind: EventKind, detail: &str, now: Timestamp) -> Change {
+    fn put(&self, state: State, kind: HistoryKind, detail: &str, now: Timestamp) -> Change {
         let mut next = self.moved_to(state, now);
         next.log(kind, detail, now);
         Change::Put(next.into())
@@ -203,42 +206,42 @@ impl Record {
         let stays = state.name() == self.state.name();
         Self {
             version: Version { writes: self.version.writes.wrapping_add(1), ..self.version },
-            expires_at: if stays { self.expires_at } else { expiry(&self.subject, &state, now) },
+            expires_at: if stays { self.expires_at } else { expiry(&self.metadata, &state, now) },
             state,
             ..self.clone()
         }
     }
 
-    fn log(&mut self, kind: EventKind, detail: &str, at: Timestamp) {
+    fn log(&mut self, kind: HistoryKind, detail: &str, at: Timestamp) {
         if self.history.len() >= HISTORY_LIMIT {
             self.history.remove(HISTORY_HEAD);
         }
-        self.history.push(Event { at, kind, detail: detail.to_owned() });
+        self.history.push(HistoryEntry { at, kind, detail: detail.to_owned() });
     }
 }
 
-fn expiry(subject: &Subject, state: &State, now: Timestamp) -> Option<Timestamp> {
+fn expiry(metadata: &KeyMetadata, state: &State, now: Timestamp) -> Option<Timestamp> {
     let from = match state {
         State::InFlight(_) => return None,
         State::Done(_) => now,
         State::Unknown(unknown) => unknown.settle_from.max(now),
     };
-    Some(from + Duration::from_millis(subject.retention_ms?))
+    Some(from + Duration::from_millis(metadata.retention_ms?))
 }
 
-impl Ticket {
-    fn sender(self, is_first: bool) -> Sender {
-        Sender { attempt: self.attempt, is_first, caller: self.caller, fingerprint: self.fingerprint }
+impl Attempt {
+    fn sender(self, is_first: bool) -> LastSend {
+        LastSend { attempt: self.attempt, is_first, caller: self.caller, fingerprint: self.fingerprint }
     }
 
-    fn state(self, before: Option<(Sender, Unknown)>, now: Timestamp) -> State {
-        State::InFlight(Claim { holder: self.holder, claimed_at: now, deadline: now + self.timeout, before })
+    fn state(self, before: Option<(LastSend, Unknown)>, now: Timestamp) -> State {
+        State::InFlight(Claim { lease: self.lease, claimed_at: now, deadline: now + self.timeout, before })
     }
 }
 
-impl Located {
+impl ResourceRef {
     fn state(self, earned_by: Option<Caller>, now: Timestamp) -> State {
-        let earned = earned_by.map(|by| Earned { by, answer: self.answer });
-        State::Done(Done { url: self.url, id: self.id, earned, confirmed_at: now })
+        let earned = earned_by.map(|by| CallerAnswer { by, answer: self.answer });
+        State::Done(Done { url: self.url, id: self.id, answer: earned, confirmed_at: now })
     }
 }

@@ -8,11 +8,11 @@ use http::{
     header::{ACCEPT, ACCEPT_ENCODING, CACHE_CONTROL, HOST},
 };
 
-use super::{Job, checks::checks, reading::buffer_limit};
+use super::{GuardedRequest, checks::checks, reading::buffer_limit};
 use crate::{
     config::{LOOKUP_TIMEOUT, Lookup, LookupReply, Once, Recheck, SharedConfig},
-    fields::{Field, Json},
-    ledger::{Key, Located, Probe, Sighting, StoredAnswer, Subject, host_name},
+    document::{Field, Json},
+    ledger::{Key, KeyMetadata, LookupResult, LookupSpec, ResourceRef, StoredAnswer, host_name},
     request::{Credentials, Head, METHOD_OVERRIDES},
     telemetry::metrics,
     template::{Source, Values},
@@ -23,11 +23,11 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Question<'a> {
+pub struct LookupRequest<'a> {
     pub route: &'a str,
     pub once: &'a Once,
     pub key: Key,
-    pub subject: &'a Subject,
+    pub metadata: &'a KeyMetadata,
     /// The request whose credentials ask; `None` for the gate's own.
     pub viewer: Option<&'a Head>,
 }
@@ -40,44 +40,44 @@ pub enum Purpose<'a> {
     Show(Option<&'a str>),
 }
 
-impl Job {
+impl GuardedRequest {
     /// A question with the caller's own credentials.
-    pub(super) fn question<'a>(&'a self, subject: &'a Subject) -> Question<'a> {
-        Question {
+    pub(super) fn question<'a>(&'a self, metadata: &'a KeyMetadata) -> LookupRequest<'a> {
+        LookupRequest {
             route: &self.route.name,
             once: self.once(),
             key: self.key(),
-            subject,
+            metadata,
             viewer: Some(&self.request.head),
         }
     }
 }
 
-pub struct Asker {
+pub struct LookupClient {
     pub config: SharedConfig,
     pub upstream: Arc<Upstream>,
 }
 
-impl Asker {
-    pub(super) async fn look_up(&self, question: Question<'_>, purpose: Purpose<'_>) -> Sighting<Located> {
-        let (Some(lookup), Some(probe)) = (&question.once.lookup, &question.subject.probe) else {
-            return Sighting::Unclear("this key has no lookup".into());
+impl LookupClient {
+    pub(super) async fn look_up(&self, question: LookupRequest<'_>, purpose: Purpose<'_>) -> LookupResult<ResourceRef> {
+        let (Some(lookup), Some(probe)) = (&question.once.lookup, &question.metadata.lookup) else {
+            return LookupResult::Unclear("this key has no lookup".into());
         };
         let mut sighting = self.list(question, lookup, &probe.get).await.and_then(|(body, records)| {
             pick(question, lookup, probe, records, purpose).and_then(|record| locate(question, lookup, &body, &record))
         });
-        if sighting == Sighting::Empty && matches!(purpose, Purpose::Recover) {
+        if sighting == LookupResult::Empty && matches!(purpose, Purpose::Recover) {
             for target in &probe.also_absent {
-                if self.list(question, lookup, target).await != Sighting::Empty {
+                if self.list(question, lookup, target).await != LookupResult::Empty {
                     sighting =
-                        Sighting::Unclear("the lookup found nothing, but another record may own the alias".into());
+                        LookupResult::Unclear("the lookup found nothing, but another record may own the alias".into());
                     break;
                 }
             }
         }
         let result = match sighting {
-            Sighting::Found(_) => "found",
-            Sighting::Empty => "absent",
+            LookupResult::Found(_) => "found",
+            LookupResult::Empty => "absent",
             _ => "cannot_tell",
         };
         metrics::LOOKUPS.with_label_values(&[question.route, result]).inc();
@@ -87,7 +87,7 @@ impl Asker {
     /// Whether the record with `id` is gone; `None` if the CMS does not say.
     pub(super) async fn is_gone(
         &self,
-        question: Question<'_>,
+        question: LookupRequest<'_>,
         recheck: &Recheck,
         values: &(impl Values + Sync),
     ) -> Option<bool> {
@@ -101,49 +101,54 @@ impl Asker {
     }
 
     /// The body at `target` and the records in it, if there are any.
-    async fn list(&self, question: Question<'_>, lookup: &Lookup, target: &str) -> Sighting<(Json, Vec<Json>)> {
+    async fn list(
+        &self,
+        question: LookupRequest<'_>,
+        lookup: &Lookup,
+        target: &str,
+    ) -> LookupResult<(Json, Vec<Json>)> {
         let answer = match self.ask(question, target).await {
             Ok(answer) => answer,
-            Err(cause) => return Sighting::Unavailable(format!("the lookup failed: {cause}")),
+            Err(cause) => return LookupResult::Unavailable(format!("the lookup failed: {cause}")),
         };
         match answer.status {
-            500.. => return Sighting::Unavailable(format!("the lookup was answered {}", answer.status)),
+            500.. => return LookupResult::Unavailable(format!("the lookup was answered {}", answer.status)),
             status if answer.is_html() => {
-                return Sighting::Unclear(format!("the lookup was answered {status} with an HTML page"));
+                return LookupResult::Unclear(format!("the lookup was answered {status} with an HTML page"));
             }
-            status if lookup.absent_status.iter().any(|absent| absent.fits(status)) => return Sighting::Empty,
+            status if lookup.absent_status.iter().any(|absent| absent.fits(status)) => return LookupResult::Empty,
             200..300 => {}
-            status => return Sighting::Unclear(format!("the lookup was answered {status}")),
+            status => return LookupResult::Unclear(format!("the lookup was answered {status}")),
         }
-        let Some(body) = answer.json() else { return Sighting::Unclear("the lookup's answer is not JSON".into()) };
+        let Some(body) = answer.json() else { return LookupResult::Unclear("the lookup's answer is not JSON".into()) };
         let records = match records_in(&body, lookup) {
             Some(list) if list.is_list() => list.items(),
             Some(record) if record.is_object() => vec![record],
-            _ => return Sighting::Unclear("the lookup's answer has no list or record where `records` says".into()),
+            _ => return LookupResult::Unclear("the lookup's answer has no list or record where `records` says".into()),
         };
         let total = lookup.total_header.as_ref().and_then(|name| answer.headers.get(name));
         match total {
-            _ if !records.is_empty() => Sighting::Found((body, records)),
+            _ if !records.is_empty() => LookupResult::Found((body, records)),
             Some(total) if total != "0" => {
-                Sighting::Unclear("the CMS counts records that it does not show to these credentials".into())
+                LookupResult::Unclear("the CMS counts records that it does not show to these credentials".into())
             }
-            _ => Sighting::Empty,
+            _ => LookupResult::Empty,
         }
     }
 
-    async fn ask(&self, question: Question<'_>, target: &str) -> Result<Answer, String> {
+    async fn ask(&self, question: LookupRequest<'_>, target: &str) -> Result<Answer, String> {
         let lookup = question.once.lookup.as_ref();
         let (target, mut headers) = match question.viewer {
             Some(head) => (with_credentials(target, head), headers_for_reading(head)),
             None => (target.to_owned(), lookup.map(|lookup| own_headers(lookup, question)).unwrap_or_default()),
         };
-        let fixed = [(ACCEPT_ENCODING, "identity"), (CACHE_CONTROL, "no-cache"), (HOST, &question.subject.host)];
+        let fixed = [(ACCEPT_ENCODING, "identity"), (CACHE_CONTROL, "no-cache"), (HOST, &question.metadata.host)];
         for (name, value) in fixed {
             if let Ok(value) = HeaderValue::from_str(value) {
                 headers.insert(name, value);
             }
         }
-        let Subject { host, scheme, .. } = question.subject;
+        let KeyMetadata { host, scheme, .. } = question.metadata;
         // A CMS may choose the site by this header, which must then be the first request's too.
         if question.viewer.is_some_and(|head| !host_name(head.host()).eq_ignore_ascii_case(host_name(host))) {
             headers.remove(FORWARDED_HOST);
@@ -163,33 +168,41 @@ impl Asker {
     }
 }
 
-fn pick(question: Question, lookup: &Lookup, probe: &Probe, mut records: Vec<Json>, purpose: Purpose) -> Sighting {
+fn pick(
+    question: LookupRequest,
+    lookup: &Lookup,
+    probe: &LookupSpec,
+    mut records: Vec<Json>,
+    purpose: Purpose,
+) -> LookupResult {
     let id = |record: &Json| lookup.id.render(&(Found(record), question));
     match (purpose, &question.once.recheck) {
         // A record in the bin must not stand in the way of its successor.
         (Purpose::BeforeCreate, Some(recheck)) => records.retain(|record| !fits_gone_if(recheck, record, &question)),
         (Purpose::Show(Some(known)), _) if records.iter().all(|record| id(record).is_some()) => {
             let ours = probe.matching(records).into_iter().find(|record| id(record).as_deref() == Some(known));
-            return ours
-                .map_or_else(|| Sighting::Unclear("the lookup shows only other records".into()), Sighting::Found);
+            return ours.map_or_else(
+                || LookupResult::Unclear("the lookup shows only other records".into()),
+                LookupResult::Found,
+            );
         }
         _ => {}
     }
     probe.read(records)
 }
 
-fn locate(question: Question, lookup: &Lookup, body: &Json, record: &Json) -> Sighting<Located> {
+fn locate(question: LookupRequest, lookup: &Lookup, body: &Json, record: &Json) -> LookupResult<ResourceRef> {
     let values = (Found(record), question);
     let url = lookup.url.render(&values);
     let answer = match (lookup.reply, &url) {
         (LookupReply::Url, None) => {
-            return Sighting::Taken(format!("the CMS has the record, but without {}", lookup.url));
+            return LookupResult::Taken(format!("the CMS has the record, but without {}", lookup.url));
         }
         (LookupReply::Url, Some(url)) => StoredAnswer::of_url(201, Some(url)),
         (LookupReply::Record, _) => StoredAnswer::json(201, Bytes::copy_from_slice(record.bytes())),
         (LookupReply::Body, _) => StoredAnswer::json(201, with_only(record, body, lookup)),
     };
-    Sighting::Found(Located { url, id: lookup.id.render(&values), answer })
+    LookupResult::Found(ResourceRef { url, id: lookup.id.render(&values), answer })
 }
 
 fn records_in(body: &Json, lookup: &Lookup) -> Option<Json> {
@@ -235,7 +248,7 @@ fn with_credentials(target: &str, head: &Head) -> String {
     })
 }
 
-fn own_headers(lookup: &Lookup, question: Question) -> HeaderMap {
+fn own_headers(lookup: &Lookup, question: LookupRequest) -> HeaderMap {
     let header = |(name, template): (&String, &crate::template::Template)| {
         let value =
             percent_encoding::utf8_percent_encode(&template.render(&question)?, percent_encoding::CONTROLS).to_string();
@@ -244,13 +257,13 @@ fn own_headers(lookup: &Lookup, question: Question) -> HeaderMap {
     lookup.headers.iter().filter_map(header).collect()
 }
 
-impl Values for Question<'_> {
+impl Values for LookupRequest<'_> {
     fn get(&self, source: &Source) -> Vec<Field> {
         let text = match source {
             Source::Key => Some(self.key.to_string()),
-            Source::Namespace => self.subject.namespace.clone(),
-            Source::Alias => (!self.subject.stand_in).then(|| self.subject.alias.clone()),
-            Source::Host => Some(host_name(&self.subject.host).to_lowercase()),
+            Source::Namespace => self.metadata.namespace.clone(),
+            Source::Alias => (!self.metadata.stand_in).then(|| self.metadata.alias.clone()),
+            Source::Host => Some(host_name(&self.metadata.host).to_lowercase()),
             _ => None,
         };
         text.into_iter().map(Field::Text).collect()

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::Job;
+use super::GuardedRequest;
 use crate::{
     config::{Expectations, Lookup},
-    fields::{FieldPath, Step, normalize},
-    ledger::{Check, Compare, Probe},
+    document::{FieldPath, Step, normalize},
+    ledger::{Check, Compare, LookupSpec},
     request::{Placement, Request},
     template::{Source, Template, Values},
 };
@@ -15,10 +15,10 @@ use crate::{
 pub struct Prepared<'a> {
     pub request: Cow<'a, Request>,
     /// `None` if the route has no lookup, or the request lacks a value that the lookup needs.
-    pub probe: Option<Probe>,
+    pub lookup: Option<LookupSpec>,
 }
 
-impl Job {
+impl GuardedRequest {
     pub fn prepare(&self) -> Prepared<'_> {
         let request = self.stamped().map_or(Cow::Borrowed(&self.request), Cow::Owned);
         let probe = self
@@ -26,14 +26,14 @@ impl Job {
             .lookup
             .as_ref()
             .and_then(|lookup| self.probe(lookup, &request, matches!(request, Cow::Owned(_))));
-        Prepared { request, probe }
+        Prepared { request, lookup: probe }
     }
 
     /// The lookup for a record that is older than the gate, where the route has one of its own for that.
-    pub fn probe_for_existing(&self) -> Option<Probe> {
+    pub fn probe_for_existing(&self) -> Option<LookupSpec> {
         let existing = self.once().lookup.as_ref()?.existing.as_ref()?;
         let values = self.values(&self.request);
-        Some(Probe {
+        Some(LookupSpec {
             get: existing.get.render_target(&values)?,
             also_absent: Vec::new(),
             matches: self.match_checks(&existing.matches, &values)?,
@@ -48,10 +48,10 @@ impl Job {
         self.request.stamped(&stamp.field, &stamp.mark()?.render(&self.values(&self.request))?, placement)
     }
 
-    fn probe(&self, lookup: &Lookup, request: &Request, is_stamped: bool) -> Option<Probe> {
+    fn probe(&self, lookup: &Lookup, request: &Request, is_stamped: bool) -> Option<LookupSpec> {
         let values = self.values(request);
         let matches = self.match_checks(&lookup.matches, &values)?;
-        Some(Probe {
+        Some(LookupSpec {
             get: lookup.get.render_target(&values)?,
             also_absent: lookup
                 .also_absent

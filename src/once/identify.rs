@@ -5,7 +5,7 @@ mod golden;
 
 use crate::{
     config::{Once, Route},
-    fields::{Field, normalize, push_prefixed},
+    document::{Field, normalize, push_prefixed},
     ledger::{Caller, Fingerprint, Key},
     problem::{Code, Problem},
     request::{Content, Credentials, Request},

@@ -13,7 +13,7 @@ use crate::{
     upstream::Answer,
 };
 
-pub struct Job {
+pub struct GuardedRequest {
     pub config: Arc<Config>,
     /// A `once` route.
     pub route: Arc<Route>,
@@ -22,7 +22,7 @@ pub struct Job {
     pub identity: Identity,
 }
 
-impl Job {
+impl GuardedRequest {
     pub fn key(&self) -> Key {
         self.identity.key
     }
@@ -37,7 +37,7 @@ impl Job {
     }
 }
 
-pub struct Verdict {
+pub struct GuardedResponse {
     pub outcome: Outcome,
     pub reply: Reply,
     /// Why the request is not the one that the result belongs to.
@@ -81,13 +81,13 @@ impl Outcome {
     }
 }
 
-impl Verdict {
+impl GuardedResponse {
     pub fn live(outcome: Outcome, answer: Answer) -> Self {
         Self { outcome, reply: Reply::Live(answer.into()), mismatch: None }
     }
 }
 
-impl From<Problem> for Verdict {
+impl From<Problem> for GuardedResponse {
     fn from(problem: Problem) -> Self {
         let outcome = match problem.code {
             Code::OutcomeUnknown => Outcome::Unknown,

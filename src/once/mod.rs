@@ -22,18 +22,18 @@ use std::{
     time::Duration,
 };
 
-pub use ask::Asker;
+pub use ask::LookupClient;
 pub use identify::{Identity, identify};
-pub use job::{Job, Outcome, Reply, Verdict};
+pub use job::{GuardedRequest, GuardedResponse, Outcome, Reply};
 pub use operator::OperatorError;
 use records::Records;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
-use turns::Turns;
+use turns::KeyLocks;
 
 use crate::{
     config::SharedConfig,
-    ledger::{Next, Record, next_step},
+    ledger::{KeyRecord, Next, next_step},
     problem::{Code, Problem},
     store::{SharedStore, StoreError},
     telemetry::metrics,
@@ -47,8 +47,8 @@ pub struct Engine {
     config: SharedConfig,
     records: Records,
     upstream: Arc<Upstream>,
-    asker: Asker,
-    turns: Turns,
+    asker: LookupClient,
+    turns: KeyLocks,
     /// Set once the routes have been compared with the store's. Until then, a key may look free only because it is derived differently.
     is_vetted: AtomicBool,
     /// Shutdown waits for these.
@@ -56,17 +56,17 @@ pub struct Engine {
 }
 
 /// `None` when the record changed meanwhile, and the request must be decided again.
-type Step = Result<Option<Verdict>, Problem>;
+type Step = Result<Option<GuardedResponse>, Problem>;
 
 impl Engine {
     pub fn new(config: SharedConfig, store: SharedStore, upstream: Arc<Upstream>, tasks: TaskTracker) -> Self {
-        let asker = Asker { config: config.clone(), upstream: upstream.clone() };
+        let asker = LookupClient { config: config.clone(), upstream: upstream.clone() };
         Self {
             config,
             asker,
             records: Records::new(store),
             upstream,
-            turns: Turns::default(),
+            turns: KeyLocks::default(),
             is_vetted: false.into(),
             tasks,
         }
@@ -76,7 +76,7 @@ impl Engine {
         self.is_vetted.store(true, Ordering::Release);
     }
 
-    pub async fn handle(self: &Arc<Self>, job: Arc<Job>) -> Verdict {
+    pub async fn handle(self: &Arc<Self>, job: Arc<GuardedRequest>) -> GuardedResponse {
         if !self.is_vetted.load(Ordering::Acquire) {
             return Problem::from(StoreError::Unavailable(String::new())).into();
         }
@@ -98,7 +98,7 @@ impl Engine {
     }
 
     /// Whatever may send runs in a task that outlives the client, so that the answer is always recorded.
-    async fn in_own_task(self: &Arc<Self>, job: &Arc<Job>, started: Instant, was_free: bool) -> Step {
+    async fn in_own_task(self: &Arc<Self>, job: &Arc<GuardedRequest>, started: Instant, was_free: bool) -> Step {
         let (engine, job) = (self.clone(), job.clone());
         self.tasks.spawn(async move { Box::pin(engine.take_turn(&job, started, was_free)).await }).await.unwrap_or_else(
             |_| {
@@ -111,7 +111,7 @@ impl Engine {
     }
 
     /// Deals with a key that is free, in flight or unknown. In one gate, one request at a time does so.
-    async fn take_turn(&self, job: &Job, started: Instant, was_free: bool) -> Step {
+    async fn take_turn(&self, job: &GuardedRequest, started: Instant, was_free: bool) -> Step {
         let deadline = started + job.once().wait.0;
         let turn = self
             .turns
@@ -147,12 +147,12 @@ impl Engine {
         }
     }
 
-    fn next_step(&self, job: &Job, record: Option<&Record>) -> Next {
+    fn next_step(&self, job: &GuardedRequest, record: Option<&KeyRecord>) -> Next {
         next_step(record, job.identity.caller, &job.once().policy(), self.records.deleted_at(), self.records.now())
     }
 }
 
-fn in_progress(job: &Job, started: Instant) -> Problem {
+fn in_progress(job: &GuardedRequest, started: Instant) -> Problem {
     metrics::WAIT_SECONDS.with_label_values(&[&job.route.name]).observe(started.elapsed().as_secs_f64());
     let wait = job.once().wait;
     let detail = format!(

@@ -2,13 +2,13 @@
 
 use super::{
     Engine,
-    ask::{Purpose, Question},
+    ask::{LookupRequest, Purpose},
     unknown::{Finding, MAY_RESEND, finding},
 };
 use crate::{
     config::Route,
     failpoint::failpoint,
-    ledger::{Absence, Change, InFlight, Key, Record, Sighting, State, StateName},
+    ledger::{Absence, Change, InFlight, Key, KeyRecord, LookupResult, State, StateName},
     request::Head,
     store::{self, StoreError},
 };
@@ -29,7 +29,7 @@ pub enum OperatorError {
 
 impl Engine {
     /// Looks an unknown key up now: with the credentials in `viewer`, or else with the gate's own if it has any.
-    pub async fn reconcile(&self, key: Key, viewer: Option<&Head>) -> Result<Record, OperatorError> {
+    pub async fn reconcile(&self, key: Key, viewer: Option<&Head>) -> Result<KeyRecord, OperatorError> {
         let record = self.settled(key).await?;
         if record.unknown().is_none() {
             return Ok(record);
@@ -37,7 +37,8 @@ impl Engine {
         let config = self.config.load_full();
         let has_lookup =
             |route: &&std::sync::Arc<Route>| route.once().is_some_and(|once| record.can_look_up(&once.policy()));
-        let route = config.route_of_records(&record.subject.route).filter(has_lookup).ok_or(OperatorError::NoLookup)?;
+        let route =
+            config.route_of_records(&record.metadata.route).filter(has_lookup).ok_or(OperatorError::NoLookup)?;
         self.look_unattended(route, key, record, viewer).await?.ok_or(OperatorError::NoSuchKey)
     }
 
@@ -48,14 +49,14 @@ impl Engine {
         url: &str,
         id: Option<&str>,
         if_state: Option<StateName>,
-    ) -> Result<Record, OperatorError> {
+    ) -> Result<KeyRecord, OperatorError> {
         self.decide(key, if_state, |record| record.adopt(url, id.map(str::to_owned), self.records.now())).await?;
         self.records.get(key).await?.ok_or(OperatorError::NoSuchKey)
     }
 
     /// Frees the key, and returns the record that it had.
-    pub async fn release(&self, key: Key, if_state: Option<StateName>) -> Result<Record, OperatorError> {
-        self.decide(key, if_state, Record::release).await
+    pub async fn release(&self, key: Key, if_state: Option<StateName>) -> Result<KeyRecord, OperatorError> {
+        self.decide(key, if_state, KeyRecord::release).await
     }
 
     /// A lookup on nobody's behalf: it can settle the key's state, but earns no caller an answer and never resends.
@@ -63,9 +64,9 @@ impl Engine {
         &self,
         route: &Route,
         key: Key,
-        record: Record,
+        record: KeyRecord,
         viewer: Option<&Head>,
-    ) -> store::Result<Option<Record>> {
+    ) -> store::Result<Option<KeyRecord>> {
         let Some(once) = route.once() else { return Ok(Some(record)) };
         let policy = once.policy();
         let is_trusted = viewer.is_none() && policy.has_own_credentials;
@@ -73,9 +74,9 @@ impl Engine {
             asked_at: self.records.now(),
             seen_by: (!is_trusted).then_some(crate::ledger::Caller::ANONYMOUS),
         };
-        let question = Question { route: &route.name, once, key, subject: &record.subject, viewer };
+        let question = LookupRequest { route: &route.name, once, key, metadata: &record.metadata, viewer };
         let why = match self.asker.look_up(question, Purpose::Recover).await {
-            Sighting::Found(located) => {
+            LookupResult::Found(located) => {
                 failpoint("background.found");
                 tracing::info!(%key, route = route.name, "a lookup found the record of an unknown key");
                 return self.records.recover(key, record, &located, None).await;
@@ -93,8 +94,8 @@ impl Engine {
         &self,
         key: Key,
         if_state: Option<StateName>,
-        decision: impl Fn(&Record) -> Result<Change, InFlight>,
-    ) -> Result<Record, OperatorError> {
+        decision: impl Fn(&KeyRecord) -> Result<Change, InFlight>,
+    ) -> Result<KeyRecord, OperatorError> {
         loop {
             let record = self.settled(key).await?;
             if if_state.is_some_and(|state| state != record.state.name()) {
@@ -107,13 +108,13 @@ impl Engine {
         }
     }
 
-    async fn settled(&self, key: Key) -> Result<Record, OperatorError> {
+    async fn settled(&self, key: Key) -> Result<KeyRecord, OperatorError> {
         let record = match self.turns.take_if_free(key) {
             Some(turn) => self.records.current(key, &turn).await?,
             None => self.records.get(key).await?,
         };
         match record.ok_or(OperatorError::NoSuchKey)? {
-            Record { state: State::InFlight(_), .. } => Err(OperatorError::InFlight),
+            KeyRecord { state: State::InFlight(_), .. } => Err(OperatorError::InFlight),
             record => Ok(record),
         }
     }

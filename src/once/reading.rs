@@ -7,11 +7,11 @@ use http::{
     header::{CONTENT_LENGTH, LOCATION, SET_COOKIE},
 };
 
-use super::{Job, checks::checks};
+use super::{GuardedRequest, checks::checks};
 use crate::{
     config::{AnswerRule, Config, Once, Status},
-    fields::{Field, Json},
-    ledger::{Ending, Located, StoredAnswer},
+    document::{Field, Json},
+    ledger::{ResourceRef, SendOutcome, StoredAnswer},
     request::Request,
     template::{Source, Template, Values, header_fields},
     upstream::Answer,
@@ -25,33 +25,33 @@ pub fn buffer_limit(config: &Config) -> usize {
     config.limits.stored_answer.0.max(16 << 20) + 1
 }
 
-pub fn ending(job: &Job, request: &Request, answer: &Answer) -> Ending {
+pub fn ending(job: &GuardedRequest, request: &Request, answer: &Answer) -> SendOutcome {
     let (once, status) = (job.once(), answer.status);
     let view = View::of(answer);
     if !view.is_created(once) {
         return match status {
-            _ if view.fit(&once.not_applied).is_some() => Ending::NotApplied(format!("the CMS answered {status}")),
-            200 if answer.is_html() => Ending::Unknown("the CMS answered 200 with an HTML page".into()),
-            _ => Ending::Unknown(format!("the CMS answered {status}")),
+            _ if view.fit(&once.not_applied).is_some() => SendOutcome::NotApplied(format!("the CMS answered {status}")),
+            200 if answer.is_html() => SendOutcome::Unknown("the CMS answered 200 with an HTML page".into()),
+            _ => SendOutcome::Unknown(format!("the CMS answered {status}")),
         };
     }
     if let Some(flaw) = view.flaw(job, request) {
-        return Ending::Unknown(format!("the CMS answered {status}, but {flaw}"));
+        return SendOutcome::Unknown(format!("the CMS answered {status}, but {flaw}"));
     }
     let values = (&view, job.values(request));
     let url = once.url.as_ref().unwrap_or(&DEFAULT_URL).render(&values);
     if let (Some(template), None) = (&once.url, &url) {
-        return Ending::Unknown(format!("the CMS answered {status} without {template}"));
+        return SendOutcome::Unknown(format!("the CMS answered {status} without {template}"));
     }
     let is_whole = answer.rest.is_none()
         && answer.body.len() <= job.config.limits.stored_answer.0
         && request.head.method != Method::HEAD;
     let stored = if is_whole { stored(answer) } else { summary(answer, url.as_deref()) };
-    Ending::Created(Located { id: once.id.render(&values), url, answer: stored })
+    SendOutcome::Created(ResourceRef { id: once.id.render(&values), url, answer: stored })
 }
 
 /// An answer that is cut off or not whole would pass for a success.
-pub fn may_be_shown(job: &Job, request: &Request, answer: &Answer) -> bool {
+pub fn may_be_shown(job: &GuardedRequest, request: &Request, answer: &Answer) -> bool {
     let view = View::of(answer);
     !view.is_created(job.once()) || view.flaw(job, request).is_none()
 }
@@ -83,7 +83,7 @@ impl<'a> View<'a> {
         fit.is_some() && fit >= self.fit(&once.not_applied)
     }
 
-    fn flaw(&self, job: &Job, request: &Request) -> Option<String> {
+    fn flaw(&self, job: &GuardedRequest, request: &Request) -> Option<String> {
         let Answer { body, is_framed, rest, .. } = self.answer;
         if !is_framed && rest.is_none() && self.json.is_none() && Json::is_suggested_by(body) {
             return Some("its JSON was cut off".into());

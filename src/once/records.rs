@@ -8,9 +8,9 @@ use std::{
     },
 };
 
-use super::turns::Turn;
+use super::turns::KeyGuard;
 use crate::{
-    ledger::{Caller, Change, Ending, Key, Located, Record, State, Timestamp, Token},
+    ledger::{AttemptId, Caller, Change, Key, KeyRecord, ResourceRef, SendOutcome, State, Timestamp},
     problem::{Code, Problem},
     store::{Result, SharedStore, StoreError},
     telemetry::metrics::{self, timed_store},
@@ -23,7 +23,7 @@ const DELETED_AT: &str = "deleted_at";
 pub struct Records {
     pub store: SharedStore,
     /// Endings that the store failed to take. They are tried again until it does.
-    unsaved: Mutex<HashMap<Key, (Token, Ending)>>,
+    unsaved: Mutex<HashMap<Key, (AttemptId, SendOutcome)>>,
     deleted_at: AtomicI64,
 }
 
@@ -36,18 +36,18 @@ impl Records {
         self.store.now()
     }
 
-    pub async fn get(&self, key: Key) -> Result<Option<Record>> {
+    pub async fn get(&self, key: Key) -> Result<Option<KeyRecord>> {
         timed_store("get", self.store.get(key)).await
     }
 
     /// The record as it truly stands: with an unsaved ending recorded, an abandoned claim unknown, and none if expired.
-    pub async fn current(&self, key: Key, _turn: &Turn<'_>) -> Result<Option<Record>> {
+    pub async fn current(&self, key: Key, _turn: &KeyGuard<'_>) -> Result<Option<KeyRecord>> {
         self.save_unsaved(key).await?;
         loop {
             let Some(record) = self.get(key).await? else { return Ok(None) };
             let change = match &record.state {
-                State::InFlight(claim) if claim.holder == self.store.holder() => record.lapse(self.now()),
-                State::InFlight(claim) if !self.store.lease_is_live(claim.holder).await? => record.lapse(self.now()),
+                State::InFlight(claim) if claim.lease == self.store.lease_id() => record.lapse(self.now()),
+                State::InFlight(claim) if !self.store.lease_is_live(claim.lease).await? => record.lapse(self.now()),
                 _ if record.is_expired(self.now()) => Change::Free,
                 _ => return Ok(Some(record)),
             };
@@ -58,12 +58,12 @@ impl Records {
     }
 
     /// Stores the first record of a free key. Says whether the key was still free.
-    pub async fn insert(&self, key: Key, record: &Record) -> Result<bool> {
+    pub async fn insert(&self, key: Key, record: &KeyRecord) -> Result<bool> {
         timed_store("write", self.store.swap(key, None, Some(record))).await
     }
 
     /// Stores `change` if the record is still `from`. Says whether it was.
-    pub async fn apply(&self, key: Key, from: &Record, change: &Change) -> Result<bool> {
+    pub async fn apply(&self, key: Key, from: &KeyRecord, change: &Change) -> Result<bool> {
         let next = match change {
             Change::Keep => return Ok(true),
             Change::Put(next) => Some(&**next),
@@ -77,9 +77,9 @@ impl Records {
     pub async fn amend(
         &self,
         key: Key,
-        mut record: Record,
-        rule: impl Fn(&Record) -> Change,
-    ) -> Result<Option<Record>> {
+        mut record: KeyRecord,
+        rule: impl Fn(&KeyRecord) -> Change,
+    ) -> Result<Option<KeyRecord>> {
         loop {
             let change = rule(&record);
             if self.apply(key, &record, &change).await? {
@@ -97,8 +97,8 @@ impl Records {
     }
 
     /// Records how the send of `claimed` ended. If the store fails, the ending is kept for later.
-    pub async fn conclude(&self, key: Key, claimed: Record, ending: Ending) -> Result<Option<Record>> {
-        let attempt = claimed.sender.attempt;
+    pub async fn conclude(&self, key: Key, claimed: KeyRecord, ending: SendOutcome) -> Result<Option<KeyRecord>> {
+        let attempt = claimed.last_send.attempt;
         let saved = self.amend(key, claimed, |record| record.conclude(attempt, ending.clone(), self.now())).await;
         saved.inspect_err(|_| self.save_later(key, attempt, ending))
     }
@@ -107,17 +107,17 @@ impl Records {
     pub async fn recover(
         &self,
         key: Key,
-        seen: Record,
-        located: &Located,
+        seen: KeyRecord,
+        located: &ResourceRef,
         finder: Option<Caller>,
-    ) -> Result<Option<Record>> {
-        let attempt = seen.sender.attempt;
+    ) -> Result<Option<KeyRecord>> {
+        let attempt = seen.last_send.attempt;
         self.amend(key, seen, |record| record.recover(attempt, located.clone(), finder, self.now())).await
     }
 
-    pub fn save_later(&self, key: Key, attempt: Token, ending: Ending) {
+    pub fn save_later(&self, key: Key, attempt: AttemptId, ending: SendOutcome) {
         let mut unsaved = self.unsaved();
-        if unsaved.len() < MOST_UNSAVED_REFUSALS || !matches!(ending, Ending::NotApplied(_)) {
+        if unsaved.len() < MOST_UNSAVED_REFUSALS || !matches!(ending, SendOutcome::NotApplied(_)) {
             unsaved.insert(key, (attempt, ending));
         }
     }
@@ -139,11 +139,11 @@ impl Records {
     pub async fn note_delete(&self) -> Result<()> {
         let now = self.now().0;
         self.deleted_at.fetch_max(now, Ordering::Relaxed);
-        timed_store("write", self.store.set_note(DELETED_AT, &now.to_string())).await
+        timed_store("write", self.store.set_meta(DELETED_AT, &now.to_string())).await
     }
 
     pub async fn hear_of_deletes(&self) -> Result<()> {
-        let noted = timed_store("get", self.store.note(DELETED_AT)).await?;
+        let noted = timed_store("get", self.store.meta(DELETED_AT)).await?;
         self.deleted_at.fetch_max(noted.and_then(|time| time.parse().ok()).unwrap_or(0), Ordering::Relaxed);
         Ok(())
     }
@@ -157,13 +157,13 @@ impl Records {
         Ok(())
     }
 
-    fn unsaved(&self) -> MutexGuard<'_, HashMap<Key, (Token, Ending)>> {
+    fn unsaved(&self) -> MutexGuard<'_, HashMap<Key, (AttemptId, SendOutcome)>> {
         self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn report_repair(key: Key, before: &Record) {
-    let (route, alias) = (&before.subject.route, &before.subject.alias);
+fn report_repair(key: Key, before: &KeyRecord) {
+    let (route, alias) = (&before.metadata.route, &before.metadata.alias);
     match before.state {
         State::InFlight(_) => tracing::warn!(%key, route, alias, "a claim was abandoned, so its key is unknown"),
         State::Unknown(_) => {

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::{
-    Engine, Job, Outcome, Reply, Step, Verdict,
-    ask::{Purpose, Question},
+    Engine, GuardedRequest, GuardedResponse, Outcome, Reply, Step,
+    ask::{LookupRequest, Purpose},
     create::count_if_anonymous,
 };
 use crate::{
     failpoint::failpoint,
-    ledger::{Change, Located, Next, OnMismatch, Record, Sighting},
+    ledger::{Change, KeyRecord, LookupResult, Next, OnMismatch, ResourceRef},
     problem::{Code, Problem},
     route::Captures,
     template::{Known, Source},
@@ -26,7 +26,7 @@ impl Engine {
         }
     }
 
-    pub(super) async fn repeat_of_done(&self, job: &Job, record: Record) -> Step {
+    pub(super) async fn repeat_of_done(&self, job: &GuardedRequest, record: KeyRecord) -> Step {
         if job.once().recheck.is_some() {
             self.records.hear_of_deletes().await?;
         }
@@ -36,9 +36,9 @@ impl Engine {
         match record.when_done(job.identity.caller, &job.once().policy()) {
             Next::LookUpForCaller => {
                 let id = record.done().and_then(|done| done.id.as_deref());
-                match self.asker.look_up(job.question(&record.subject), Purpose::Show(id)).await {
-                    Sighting::Found(located) => self.found_by_caller(job, record, located).await,
-                    Sighting::Unavailable(why) => answer(job, &record, None, Outcome::Replayed)
+                match self.asker.look_up(job.question(&record.metadata), Purpose::Show(id)).await {
+                    LookupResult::Found(located) => self.found_by_caller(job, record, located).await,
+                    LookupResult::Unavailable(why) => answer(job, &record, None, Outcome::Replayed)
                         .map(Some)
                         .map_err(|problem| passing(problem, &why)),
                     _ => answer(job, &record, None, Outcome::Replayed).map(Some),
@@ -49,7 +49,7 @@ impl Engine {
     }
 
     /// Records what the caller's own lookup found, and answers from it.
-    pub(super) async fn found_by_caller(&self, job: &Job, record: Record, located: Located) -> Step {
+    pub(super) async fn found_by_caller(&self, job: &GuardedRequest, record: KeyRecord, located: ResourceRef) -> Step {
         let finder = Some(job.identity.caller);
         let saved = self.records.recover(job.key(), record, &located, finder).await?;
         failpoint("recovery.recorded");
@@ -60,14 +60,14 @@ impl Engine {
     }
 
     /// Says whether the record is gone, in which case the key is free or has moved on.
-    async fn frees_if_gone(&self, job: &Job, record: &Record) -> Result<bool, Problem> {
+    async fn frees_if_gone(&self, job: &GuardedRequest, record: &KeyRecord) -> Result<bool, Problem> {
         let (Some(recheck), Some(done)) = (&job.once().recheck, record.done()) else { return Ok(false) };
-        let mut question = job.question(&record.subject);
+        let mut question = job.question(&record.metadata);
         if job.once().policy().has_own_credentials {
-            question = Question { viewer: None, ..question };
+            question = LookupRequest { viewer: None, ..question };
         }
         let asked_at = self.records.now();
-        let values = (Known(Source::Id, done.id.as_ref()), Captures(record.subject.captures.clone()));
+        let values = (Known(Source::Id, done.id.as_ref()), Captures(record.metadata.captures.clone()));
         match self.asker.is_gone(question, recheck, &values).await {
             Some(true) => {
                 if self.records.apply(job.key(), record, &Change::Free).await? {
@@ -84,7 +84,12 @@ impl Engine {
 }
 
 /// Answers for a done key: with what the caller earned, or else with what its `own` lookup showed it.
-pub fn answer(job: &Job, record: &Record, own: Option<Located>, outcome: Outcome) -> Result<Verdict, Problem> {
+pub fn answer(
+    job: &GuardedRequest,
+    record: &KeyRecord,
+    own: Option<ResourceRef>,
+    outcome: Outcome,
+) -> Result<GuardedResponse, Problem> {
     let earned = record
         .answer_for(job.identity.caller)
         .map(|answer| (answer.clone(), record.done().and_then(|done| done.url.clone())));
@@ -97,7 +102,7 @@ pub fn answer(job: &Job, record: &Record, own: Option<Located>, outcome: Outcome
             if outcome == Outcome::Recovered {
                 count_if_anonymous(job);
             }
-            Ok(Verdict { outcome, reply: Reply::Stored(answer), mismatch })
+            Ok(GuardedResponse { outcome, reply: Reply::Stored(answer), mismatch })
         }
         (_, None) => Err(other_caller(job)),
     }
@@ -113,7 +118,7 @@ fn passing(problem: Problem, why: &str) -> Problem {
     Problem::new(Code::OtherCaller, detail).retry_after(Some(Duration::from_secs(1)))
 }
 
-pub fn mismatch(job: &Job, record: &Record) -> Option<&'static str> {
+pub fn mismatch(job: &GuardedRequest, record: &KeyRecord) -> Option<&'static str> {
     let host = job.request.head.host();
     record.is_mismatch(job.identity.fingerprint, host).then(|| match (record.is_other_site(host), job.once().keyed_by_header) {
         (true, false) => "This key was first used under another host name. If the CMS serves several sites, put {host} in the route's namespace.",
@@ -127,7 +132,7 @@ pub fn payload_mismatch(why: &str, url: Option<String>) -> Problem {
     Problem { url, ..Problem::new(Code::PayloadMismatch, format!("{why} Nothing was sent.")) }
 }
 
-pub fn other_caller(job: &Job) -> Problem {
+pub fn other_caller(job: &GuardedRequest) -> Problem {
     let detail = format!(
         "This key has a result, but not one that these credentials earned or can look up. Nothing was sent. \
          Repeat with the original credentials, or ask an operator: `oncegate keys show {}`.",

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::Engine;
 use crate::{
     failpoint::failpoint,
-    ledger::{Change, Key, Record, StateName},
+    ledger::{Change, Key, KeyRecord, StateName},
     store::{KeyFilter, Result},
     telemetry::metrics::timed_store,
 };
@@ -92,9 +92,9 @@ impl Engine {
         Ok(())
     }
 
-    async fn recover(&self, key: Key, record: Record) -> Result<()> {
+    async fn recover(&self, key: Key, record: KeyRecord) -> Result<()> {
         let config = self.config.load_full();
-        let Some(route) = config.route_of_records(&record.subject.route) else { return Ok(()) };
+        let Some(route) = config.route_of_records(&record.metadata.route) else { return Ok(()) };
         let can_ask = route
             .once()
             .map(|once| once.policy())
@@ -108,7 +108,7 @@ impl Engine {
         Ok(())
     }
 
-    async fn next_page(&self, state: StateName, after: &mut Option<Key>) -> Result<Option<Vec<(Key, Record)>>> {
+    async fn next_page(&self, state: StateName, after: &mut Option<Key>) -> Result<Option<Vec<(Key, KeyRecord)>>> {
         let filter = KeyFilter { state: Some(state), after: *after, limit: PAGE, ..KeyFilter::default() };
         let page = timed_store("list", self.records.store.list(&filter)).await?;
         *after = page.last().map(|(key, _)| *key);

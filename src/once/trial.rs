@@ -1,13 +1,13 @@
 //! Tries a route's lookup on a record that does not exist, for `check --live`. A sound lookup shows nothing.
 
 use super::{
-    ask::{Asker, Purpose, Question},
+    ask::{LookupClient, LookupRequest, Purpose},
     checks::checks,
 };
 use crate::{
     config::Route,
-    fields::Field,
-    ledger::{Key, Located, Probe, Sighting, Subject},
+    document::Field,
+    ledger::{Key, KeyMetadata, LookupResult, LookupSpec, ResourceRef},
     request::Head,
     template::{Source, Values},
 };
@@ -18,27 +18,28 @@ struct MadeUp<'a> {
     head: &'a Head,
 }
 
-impl Asker {
+impl LookupClient {
     /// Returns the target asked for and what it showed; `None` if the route has no lookup.
     /// `head` supplies the Host and, unless the route has its own, the credentials.
-    pub async fn try_lookup(&self, route: &Route, head: &Head) -> Option<(String, Sighting<Located>)> {
+    pub async fn try_lookup(&self, route: &Route, head: &Head) -> Option<(String, LookupResult<ResourceRef>)> {
         let once = route.once()?;
         let lookup = once.lookup.as_ref()?;
         let name = format!("oncegate-check-{:08x}", fastrand::u32(..));
         let values = MadeUp { name: &name, head };
         let get = lookup.get.render_target(&WithoutNamespace(&values)).or_else(|| lookup.get.render_target(&values))?;
         let matches = checks(&lookup.matches, &values);
-        let probe = Probe { get: get.clone(), also_absent: Vec::new(), matches, verify: Vec::new(), conclusive: false };
-        let subject = Subject {
+        let probe =
+            LookupSpec { get: get.clone(), also_absent: Vec::new(), matches, verify: Vec::new(), conclusive: false };
+        let metadata = KeyMetadata {
             route: route.key_name().to_owned(),
             alias: name,
             host: head.host().to_owned(),
             scheme: head.scheme().to_owned(),
-            probe: Some(probe),
-            ..Subject::default()
+            lookup: Some(probe),
+            ..KeyMetadata::default()
         };
         let viewer = lookup.headers.is_empty().then_some(head);
-        let question = Question { route: &route.name, once, key: Key([0; 32]), subject: &subject, viewer };
+        let question = LookupRequest { route: &route.name, once, key: Key([0; 32]), metadata: &metadata, viewer };
         Some((get, self.look_up(question, Purpose::Recover).await))
     }
 }

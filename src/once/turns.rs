@@ -1,6 +1,6 @@
 //! Lets one request at a time work on a key in this gate; the others queue in order of arrival.
 //!
-//! The store's compare-and-swap is what prevents a second send. Turns spare waiters from polling, and give a
+//! The store's compare-and-swap is what prevents a second send. KeyLocks spare waiters from polling, and give a
 //! proof: a claim of this gate's, seen by the holder of the turn, has been abandoned.
 
 use std::{
@@ -14,7 +14,7 @@ use tokio::{sync::OwnedMutexGuard, time::Instant};
 use crate::{ledger::Key, problem::Problem};
 
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<Key, Queue>>);
+pub struct KeyLocks(Mutex<HashMap<Key, Queue>>);
 
 #[derive(Default)]
 struct Queue {
@@ -22,7 +22,7 @@ struct Queue {
     length: usize,
 }
 
-pub struct Turn<'a> {
+pub struct KeyGuard<'a> {
     pub waited: bool,
     _held: OwnedMutexGuard<()>,
     _place: Place<'a>,
@@ -30,34 +30,34 @@ pub struct Turn<'a> {
 
 /// A place in a key's queue. The last one out removes the queue.
 struct Place<'a> {
-    turns: &'a Turns,
+    turns: &'a KeyLocks,
     key: Key,
     lock: Arc<tokio::sync::Mutex<()>>,
     ahead: usize,
 }
 
-impl Turns {
+impl KeyLocks {
     /// `None` if the turn did not come by `deadline`.
     pub async fn take(
         &self,
         key: Key,
         deadline: Instant,
         most_waiters: NonZeroUsize,
-    ) -> Result<Option<Turn<'_>>, Problem> {
+    ) -> Result<Option<KeyGuard<'_>>, Problem> {
         let place = self.join(key);
         if let Ok(held) = place.lock.clone().try_lock_owned() {
-            return Ok(Some(Turn { waited: false, _held: held, _place: place }));
+            return Ok(Some(KeyGuard { waited: false, _held: held, _place: place }));
         }
         if place.ahead > most_waiters.get() {
             return Err(Problem::overloaded("many requests waiting for this key", "waiters", most_waiters));
         }
         let held = tokio::time::timeout_at(deadline, place.lock.clone().lock_owned()).await;
-        Ok(held.ok().map(|held| Turn { waited: true, _held: held, _place: place }))
+        Ok(held.ok().map(|held| KeyGuard { waited: true, _held: held, _place: place }))
     }
 
-    pub fn take_if_free(&self, key: Key) -> Option<Turn<'_>> {
+    pub fn take_if_free(&self, key: Key) -> Option<KeyGuard<'_>> {
         let place = self.join(key);
-        Some(Turn { waited: false, _held: place.lock.clone().try_lock_owned().ok()?, _place: place })
+        Some(KeyGuard { waited: false, _held: place.lock.clone().try_lock_owned().ok()?, _place: place })
     }
 
     fn join(&self, key: Key) -> Place<'_> {

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::{
-    Engine, Job, Outcome, Step, Verdict,
-    ask::{Purpose, Question},
+    Engine, GuardedRequest, GuardedResponse, Outcome, Step,
+    ask::{LookupRequest, Purpose},
     repeat,
 };
 use crate::{
     failpoint::failpoint,
-    ledger::{Absence, Hold, Policy, Record, Sighting, Timestamp},
+    ledger::{Absence, Hold, KeyRecord, LookupResult, Policy, Timestamp},
     problem::{Code, Problem},
     upstream::Answer,
 };
@@ -26,12 +26,12 @@ pub enum Finding {
 
 enum Inquiry {
     /// The record was found, or the key has moved on.
-    Over(Option<Verdict>),
-    Resend(Box<Record>),
+    Over(Option<GuardedResponse>),
+    Resend(Box<KeyRecord>),
 }
 
 impl Engine {
-    pub(super) async fn repeat_of_unknown(&self, job: &Job, record: Record) -> Step {
+    pub(super) async fn repeat_of_unknown(&self, job: &GuardedRequest, record: KeyRecord) -> Step {
         match self.investigate(job, record, true).await? {
             Inquiry::Over(verdict) => Ok(verdict),
             Inquiry::Resend(record) => self.resend(job, *record).await,
@@ -39,7 +39,12 @@ impl Engine {
     }
 
     /// The request that lost its answer looks at once. Without a result, its caller gets `cms_answer` if there is one.
-    pub(super) async fn after_lost_answer(&self, job: &Job, record: Record, cms_answer: Option<Answer>) -> Step {
+    pub(super) async fn after_lost_answer(
+        &self,
+        job: &GuardedRequest,
+        record: KeyRecord,
+        cms_answer: Option<Answer>,
+    ) -> Step {
         let cause = record.unknown().map(|unknown| unknown.cause.clone());
         tracing::warn!(key = %job.key(), route = job.route.name, cause, "the outcome of a write is unknown");
         let step = if record.can_look_up(&job.once().policy()) {
@@ -49,27 +54,27 @@ impl Engine {
         };
         match (step, cms_answer) {
             (Ok(Inquiry::Over(Some(verdict))), _) => Ok(Some(verdict)),
-            (_, Some(answer)) => Ok(Some(Verdict::live(Outcome::Unknown, answer))),
+            (_, Some(answer)) => Ok(Some(GuardedResponse::live(Outcome::Unknown, answer))),
             (Err(problem), None) if matches!(problem.code, Code::OutcomeUnknown | Code::OtherCaller) => Err(problem),
             // Any other problem would say that nothing was sent.
             (_, None) => Err(unrecorded()),
         }
     }
 
-    async fn investigate(&self, job: &Job, record: Record, may_resend: bool) -> Result<Inquiry, Problem> {
+    async fn investigate(&self, job: &GuardedRequest, record: KeyRecord, may_resend: bool) -> Result<Inquiry, Problem> {
         let policy = job.once().policy();
-        let question = job.question(&record.subject);
+        let question = job.question(&record.metadata);
         let mut absence = Absence { asked_at: self.records.now(), seen_by: Some(job.identity.caller) };
         let mut sighting = self.asker.look_up(question, Purpose::Recover).await;
         failpoint("recovery.looked_up");
-        if let Sighting::Found(located) = sighting {
+        if let LookupResult::Found(located) = sighting {
             return self.found_by_caller(job, record, located).await.map(Inquiry::Over);
         }
         if policy.has_own_credentials {
             absence = Absence { asked_at: self.records.now(), seen_by: None };
-            sighting = self.asker.look_up(Question { viewer: None, ..question }, Purpose::Recover).await;
+            sighting = self.asker.look_up(LookupRequest { viewer: None, ..question }, Purpose::Recover).await;
         }
-        if let Sighting::Found(located) = sighting {
+        if let LookupResult::Found(located) = sighting {
             self.records.recover(job.key(), record, &located, None).await?;
             // The record may have appeared between the two lookups, so the caller's credentials get another try.
             return match self.records.get(job.key()).await? {
@@ -78,7 +83,7 @@ impl Engine {
             };
         }
 
-        let is_taken = matches!(sighting, Sighting::Taken(_));
+        let is_taken = matches!(sighting, LookupResult::Taken(_));
         let (why, retry_after) = match finding(&record, sighting, absence, &policy, self.records.now()) {
             Finding::MayResend if may_resend => return Ok(Inquiry::Resend(record.into())),
             _ if may_resend && policy.destination_deduplicates && !is_taken => {
@@ -98,8 +103,8 @@ impl Engine {
 pub const MAY_RESEND: &str = "the CMS has no record, so the next repeat will be sent";
 
 pub fn finding<T>(
-    record: &Record,
-    sighting: Sighting<T>,
+    record: &KeyRecord,
+    sighting: LookupResult<T>,
     absence: Absence,
     policy: &Policy,
     now: Timestamp,
@@ -108,7 +113,7 @@ pub fn finding<T>(
     let while_settling =
         (absence.asked_at < settled_at).then(|| settled_at.since(now).clamp(SOON, LONGEST_RETRY_AFTER));
     let (why, retry_after) = match sighting {
-        Sighting::Empty => match record.permits_resend(absence, policy) {
+        LookupResult::Empty => match record.permits_resend(absence, policy) {
             Ok(()) => return Finding::MayResend,
             Err(Hold::Settling(until)) => {
                 (format!("the CMS shows no record, but may be working on it until {until}"), while_settling)
@@ -121,17 +126,17 @@ pub fn finding<T>(
                 ("the CMS shows no record, but to other credentials than the sender's".into(), Some(SOON))
             }
         },
-        Sighting::Taken(why) => (why, while_settling),
-        Sighting::Unclear(why) | Sighting::Unavailable(why) => {
+        LookupResult::Taken(why) => (why, while_settling),
+        LookupResult::Unclear(why) | LookupResult::Unavailable(why) => {
             (why, while_settling.or(Some(LONGEST_RETRY_AFTER)).map(|wait| wait.min(5 * SOON)))
         }
-        Sighting::Found(_) => ("the CMS has the record".into(), Some(SOON)),
+        LookupResult::Found(_) => ("the CMS has the record".into(), Some(SOON)),
     };
     Finding::Unsettled { why, retry_after }
 }
 
 /// For a key that no lookup can settle.
-pub fn held(job: &Job, record: &Record) -> Problem {
+pub fn held(job: &GuardedRequest, record: &KeyRecord) -> Problem {
     match repeat::mismatch(job, record) {
         Some(why) if job.once().keyed_by_header => repeat::payload_mismatch(why, None),
         _ if job.once().destination_deduplicates => {
@@ -144,7 +149,7 @@ pub fn held(job: &Job, record: &Record) -> Problem {
     }
 }
 
-pub fn differs(job: &Job, record: &Record) -> Problem {
+pub fn differs(job: &GuardedRequest, record: &KeyRecord) -> Problem {
     outcome_unknown(job, record, "this request differs too much from the first to be sent in its place", None)
 }
 
@@ -153,7 +158,7 @@ pub fn unrecorded() -> Problem {
     Problem::new(Code::OutcomeUnknown, detail).retry_after(Some(SOON))
 }
 
-fn outcome_unknown(job: &Job, record: &Record, finding: &str, retry_after: Option<Duration>) -> Problem {
+fn outcome_unknown(job: &GuardedRequest, record: &KeyRecord, finding: &str, retry_after: Option<Duration>) -> Problem {
     let (key, cause) = (job.key(), record.unknown().map_or("", |unknown| &unknown.cause));
     let lead = if retry_after.is_some() { "Repeat the request later. Or an operator can" } else { "An operator must" };
     let detail = format!(

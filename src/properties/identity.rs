@@ -9,7 +9,7 @@ use super::{
     samples::{config, identity},
     seeded, spell, text, url_encoded, value, word,
 };
-use crate::{config::Config, fields::normalize, once::Identity};
+use crate::{config::Config, document::normalize, once::Identity};
 
 static PLAIN: LazyLock<Config> = LazyLock::new(|| config("ignore: [body.sent_at]"));
 static JOINED: LazyLock<Config> = LazyLock::new(|| config("alias: '{body.a}{body.b}'"));

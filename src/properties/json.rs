@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::Value;
 
 use super::{seeded, spell, value};
-use crate::fields::{Field, FieldPath, Json, Step};
+use crate::document::{Field, FieldPath, Json, Step};
 
 fn assert_reads_as(json: &Json, expected: &Value) {
     let child = |name: String| json.select(&FieldPath::default().then(Step::Name(name)));

@@ -17,11 +17,11 @@ use super::{
 use crate::{
     config::{Action, Config, ErrorStyle, Limits, OnMissingKey, Once, Route},
     failpoint::failpoint,
-    once::{Job, Outcome, Reply, Verdict, identify},
+    once::{GuardedRequest, GuardedResponse, Outcome, Reply, identify},
     problem::{Code, Problem},
     request::{Content, Head, Request},
     route::{self, Matched},
-    upstream::{Answer, Failure, Outgoing},
+    upstream::{Answer, Outgoing, SendError},
 };
 
 impl Proxy {
@@ -133,7 +133,7 @@ impl Proxy {
             }
             Err(problem) => return refusal(config, Some(&route), problem),
         };
-        let job = Arc::new(Job { config: config.clone(), route, captures, request, identity });
+        let job = Arc::new(GuardedRequest { config: config.clone(), route, captures, request, identity });
         let verdict = within_memory(self.engine.handle(job.clone()).await, share, &config.limits);
         report::guarded(&job, &verdict, started);
         respond::verdict(verdict, Some(job.key()), once.errors)
@@ -160,7 +160,7 @@ impl Proxy {
 }
 
 /// Each replay is a copy of its own, which a client that reads slowly keeps in memory.
-fn within_memory(mut verdict: Verdict, share: Share, limits: &Limits) -> Verdict {
+fn within_memory(mut verdict: GuardedResponse, share: Share, limits: &Limits) -> GuardedResponse {
     /// The socket takes this much at once.
     const SMALL: usize = 32 << 10;
 
@@ -175,11 +175,11 @@ fn within_memory(mut verdict: Verdict, share: Share, limits: &Limits) -> Verdict
     verdict
 }
 
-fn passed_on(sent: Result<Answer, Failure>) -> Response {
+fn passed_on(sent: Result<Answer, SendError>) -> Response {
     match sent {
         Ok(answer) => answer.into(),
-        Err(Failure::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), ErrorStyle::Problem),
-        Err(Failure::MaybeSent(cause)) => {
+        Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), ErrorStyle::Problem),
+        Err(SendError::MaybeSent(cause)) => {
             tracing::warn!(cause, "an unguarded request failed");
             Response::empty(502)
         }

@@ -27,7 +27,7 @@ use crate::{
 const POOL_IDLE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Passage {
+pub struct RequestContext {
     /// Draining waits while this is held.
     under_way: Option<TaskTrackerToken>,
     /// The client's address.
@@ -44,16 +44,20 @@ pub struct Passage {
 
 #[async_trait]
 impl ProxyHttp for Proxy {
-    type CTX = Passage;
+    type CTX = RequestContext;
 
-    fn new_ctx(&self) -> Passage {
-        Passage { under_way: Some(self.requests.token()), client: listener::header_arrived(), ..Passage::default() }
+    fn new_ctx(&self) -> RequestContext {
+        RequestContext {
+            under_way: Some(self.requests.token()),
+            client: listener::header_arrived(),
+            ..RequestContext::default()
+        }
     }
 
     /// Without the default compression module, which costs time even while it is off.
     fn init_downstream_modules(&self, _: &mut HttpModules) {}
 
-    async fn request_filter(&self, session: &mut Session, passage: &mut Passage) -> Result<bool> {
+    async fn request_filter(&self, session: &mut Session, passage: &mut RequestContext) -> Result<bool> {
         let config = self.config.load();
         let stall = config.limits.body_timeout.0;
         let is_upgrade = session.is_upgrade_req();
@@ -94,7 +98,7 @@ impl ProxyHttp for Proxy {
         Ok(true)
     }
 
-    async fn upstream_peer(&self, session: &mut Session, passage: &mut Passage) -> Result<Box<HttpPeer>> {
+    async fn upstream_peer(&self, session: &mut Session, passage: &mut RequestContext) -> Result<Box<HttpPeer>> {
         let addresses = self.upstream.addresses().await.map_err(|cause| {
             passage.unreachable = Some(cause);
             Error::new_up(ErrorType::ConnectNoRoute)
@@ -115,7 +119,7 @@ impl ProxyHttp for Proxy {
         &self,
         _: &mut Session,
         peer: &HttpPeer,
-        passage: &mut Passage,
+        passage: &mut RequestContext,
         mut error: Box<Error>,
     ) -> Box<Error> {
         peer._address.as_inet().into_iter().for_each(|address| self.upstream.demote(*address));
@@ -128,7 +132,7 @@ impl ProxyHttp for Proxy {
         &self,
         _: &mut Session,
         request: &mut RequestHeader,
-        passage: &mut Passage,
+        passage: &mut RequestContext,
     ) -> Result<()> {
         passage.was_sent = true;
         let host = self.upstream.host_instead_of(request.headers.get(header::HOST)).map(|host| (header::HOST, host));
@@ -143,7 +147,7 @@ impl ProxyHttp for Proxy {
         _: &mut Session,
         chunk: &mut Option<Bytes>,
         is_last: bool,
-        passage: &mut Passage,
+        passage: &mut RequestContext,
     ) -> Result<()> {
         if let Some(watch) = &mut passage.watch {
             watch.copy(chunk.as_deref().unwrap_or_default());
@@ -160,7 +164,7 @@ impl ProxyHttp for Proxy {
         _: &HttpPeer,
         session: &mut Session,
         mut error: Box<Error>,
-        passage: &mut Passage,
+        passage: &mut RequestContext,
         reused: bool,
     ) -> Box<Error> {
         if passage.writes || !session.is_body_empty() {
@@ -175,7 +179,7 @@ impl ProxyHttp for Proxy {
         &self,
         session: &mut Session,
         response: &mut ResponseHeader,
-        passage: &mut Passage,
+        passage: &mut RequestContext,
     ) -> Result<()> {
         if response.status == StatusCode::SWITCHING_PROTOCOLS {
             // A WebSocket never finishes, so draining does not wait for it.
@@ -198,7 +202,7 @@ impl ProxyHttp for Proxy {
         Ok(())
     }
 
-    async fn fail_to_proxy(&self, session: &mut Session, error: &Error, passage: &mut Passage) -> FailToProxy {
+    async fn fail_to_proxy(&self, session: &mut Session, error: &Error, passage: &mut RequestContext) -> FailToProxy {
         if passage.deletes && passage.was_sent {
             self.engine.note_delete().await;
         }

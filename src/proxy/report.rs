@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::respond::Response;
 use crate::{
     config::{Action, Config, Route},
-    once::{Job, Outcome, Reply, Verdict},
+    once::{GuardedRequest, GuardedResponse, Outcome, Reply},
     problem::{Code, Problem},
     request::{Head, Methods},
     telemetry::metrics::{self, start_at_zero},
@@ -49,7 +49,7 @@ pub fn start_series(config: &Config) {
     }
 }
 
-pub fn guarded(job: &Job, verdict: &Verdict, started: Instant) {
+pub fn guarded(job: &GuardedRequest, verdict: &GuardedResponse, started: Instant) {
     let (route, outcome) = (job.route.name.as_str(), verdict.outcome.name());
     let (status, problem) = match &verdict.reply {
         Reply::Live(answer) => (answer.status, None),

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     config::ErrorStyle,
     ledger::Key,
-    once::{Outcome, Reply, Verdict},
+    once::{GuardedResponse, Outcome, Reply},
     problem::Problem,
     upstream::{Answer, Rest},
 };
@@ -30,7 +30,11 @@ pub struct Response {
     rest: Option<Rest>,
 }
 
-pub fn verdict(Verdict { outcome, reply, mismatch }: Verdict, key: Option<Key>, style: ErrorStyle) -> Response {
+pub fn verdict(
+    GuardedResponse { outcome, reply, mismatch }: GuardedResponse,
+    key: Option<Key>,
+    style: ErrorStyle,
+) -> Response {
     let mut response = match reply {
         Reply::Problem(failure) => problem(&failure, style),
         Reply::Live(answer) if style == ErrorStyle::Http500 && !outcome.is_success() => as_http500(&answer),

@@ -5,7 +5,7 @@ use http::{HeaderMap, header::CONTENT_TYPE};
 
 use crate::{
     config::Size,
-    fields::{
+    document::{
         Form, Json,
         encoding::{DecodeError, decode},
     },

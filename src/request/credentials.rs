@@ -3,7 +3,7 @@
 use http::header::{AUTHORIZATION, COOKIE};
 
 use super::Head;
-use crate::{fields::push_prefixed, ledger::Caller};
+use crate::{document::push_prefixed, ledger::Caller};
 
 const MARKS: [&str; 7] = ["auth", "authorization", "authentication", "key", "token", "secret", "oauth"];
 /// For names written as one word, such as `apikey`.

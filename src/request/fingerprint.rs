@@ -2,7 +2,7 @@
 
 use super::{Content, Credentials, Request};
 use crate::{
-    fields::{FieldPath, Form, push_prefixed},
+    document::{FieldPath, Form, push_prefixed},
     ledger::Fingerprint,
     template::Source,
 };

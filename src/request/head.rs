@@ -7,7 +7,7 @@ use http::{
 };
 
 use crate::{
-    fields::{Field, Form},
+    document::{Field, Form},
     ledger::host_name,
     problem::{Code, Problem},
     template::{Source, Values, header_fields},

@@ -14,7 +14,7 @@ pub use stamp::Placement;
 
 use crate::{
     config::Size,
-    fields::Field,
+    document::Field,
     template::{Source, Values},
 };
 

@@ -7,7 +7,7 @@ use http::header::CONTENT_ENCODING;
 use super::{Content, Request};
 use crate::{
     config::Size,
-    fields::{Field, FieldPath, Form, Json, Step},
+    document::{Field, FieldPath, Form, Json, Step},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

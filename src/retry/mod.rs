@@ -14,7 +14,7 @@ use crate::{
     problem::{Code, Problem},
     request::Request,
     telemetry::metrics,
-    upstream::{Answer, Failure, Outgoing, Upstream},
+    upstream::{Answer, Outgoing, SendError, Upstream},
 };
 
 /// An answer that is cut off within this much can be asked for again. Beyond it, the answer streams.
@@ -52,7 +52,7 @@ impl Retrier {
                 }
                 Err(_) => None,
             };
-            may_have_applied |= !matches!(result, Err(Failure::NeverSent(_)));
+            may_have_applied |= !matches!(result, Err(SendError::NeverSent(_)));
             if !self.wait_for_retry(route, retry, attempts, asked_for).await {
                 return (result.map_err(|failure| gave_up(&failure, may_have_applied, attempts)), attempts);
             }
@@ -82,7 +82,7 @@ fn no_content() -> Answer {
     Answer { status: 204, headers: HeaderMap::new(), body: Bytes::new(), is_framed: true, rest: None }
 }
 
-fn gave_up(failure: &Failure, may_have_applied: bool, attempts: u32) -> Problem {
+fn gave_up(failure: &SendError, may_have_applied: bool, attempts: u32) -> Problem {
     if !may_have_applied {
         return Problem::unreachable(&failure.to_string());
     }

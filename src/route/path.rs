@@ -4,7 +4,7 @@ use percent_encoding::percent_decode;
 
 use crate::{
     config::{PathPattern, Segment},
-    fields::Field,
+    document::Field,
     template::{Source, Values},
 };
 

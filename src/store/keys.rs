@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use super::Result;
-use crate::ledger::{Key, Record, StateName, Timestamp, Version};
+use crate::ledger::{Key, KeyRecord, StateName, Timestamp, Version};
 
 #[async_trait]
 pub trait KeyStore {
     /// The record, expired or not.
-    async fn get(&self, key: Key) -> Result<Option<Record>>;
+    async fn get(&self, key: Key) -> Result<Option<KeyRecord>>;
 
     /// Stores `next`, or frees the key, if its record is still at `expected`. Says whether it was.
-    async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&Record>) -> Result<bool>;
+    async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&KeyRecord>) -> Result<bool>;
 
     /// Matching records in key order. Listing `in_flight` or `unknown` keys does not read the `done` ones.
-    async fn list(&self, filter: &KeyFilter) -> Result<Vec<(Key, Record)>>;
+    async fn list(&self, filter: &KeyFilter) -> Result<Vec<(Key, KeyRecord)>>;
 
     /// Up to `limit` keys whose `expires_at` has passed, without reading the others.
     async fn expired(&self, limit: usize) -> Result<Vec<Key>>;
@@ -48,10 +48,10 @@ pub struct KeyCounts {
 }
 
 impl KeyFilter {
-    pub fn admits(&self, record: &Record) -> bool {
+    pub fn admits(&self, record: &KeyRecord) -> bool {
         self.state.is_none_or(|state| state == record.state.name())
-            && self.route.as_ref().is_none_or(|route| *route == record.subject.route)
-            && self.alias.as_ref().is_none_or(|alias| alias.to_lowercase() == record.subject.alias.to_lowercase())
+            && self.route.as_ref().is_none_or(|route| *route == record.metadata.route)
+            && self.alias.as_ref().is_none_or(|alias| alias.to_lowercase() == record.metadata.alias.to_lowercase())
     }
 }
 

@@ -21,7 +21,7 @@ pub use keys::{KeyCounts, KeyFilter, KeyStore};
 
 #[cfg(any(test, fuzzing))]
 pub use self::sled::keys::{decode as decode_record, encode as encode_record};
-use crate::ledger::{Holder, Timestamp};
+use crate::ledger::{LeaseId, Timestamp};
 
 pub const SHORTEST_LEASE: Duration = Duration::from_secs(1);
 
@@ -44,13 +44,13 @@ pub trait Store: KeyStore + inbox::InboxStore + Send + Sync {
     fn now(&self) -> Timestamp;
 
     /// The name that new claims go under. It changes with every start, and when a lease has lapsed.
-    fn holder(&self) -> Holder;
+    fn lease_id(&self) -> LeaseId;
 
     /// Whether this gate is sure that its claims under that name still stand, and so may start a send.
-    fn holds_lease(&self, holder: Holder) -> bool;
+    fn holds_lease(&self, holder: LeaseId) -> bool;
 
     /// Whether the claims of any gate still stand. Once they do not, they never do again.
-    async fn lease_is_live(&self, holder: Holder) -> Result<bool>;
+    async fn lease_is_live(&self, holder: LeaseId) -> Result<bool>;
 
     /// The secret behind caller hashes, made when the store was. Fails until the store has first been reached,
     /// and changes with an import, so it is not to be kept.
@@ -59,13 +59,13 @@ pub trait Store: KeyStore + inbox::InboxStore + Send + Sync {
     async fn set_caller_secret(&self, secret: [u8; 32]) -> Result<()>;
 
     /// A small named value, such as a route's key recipe.
-    async fn note(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.notes().await?.remove(name))
+    async fn meta(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.all_meta().await?.remove(name))
     }
 
-    async fn notes(&self) -> Result<BTreeMap<String, String>>;
+    async fn all_meta(&self) -> Result<BTreeMap<String, String>>;
 
-    async fn set_note(&self, name: &str, value: &str) -> Result<()>;
+    async fn set_meta(&self, name: &str, value: &str) -> Result<()>;
 
     /// Finishes pending writes and gives up the lease.
     async fn close(&self);

@@ -5,11 +5,11 @@ use std::{borrow::Cow, error::Error};
 use bytes::Bytes;
 
 use super::{Result, StoreError};
-use crate::ledger::{Key, Record, State};
+use crate::ledger::{Key, KeyRecord, State};
 
 pub const FORMAT: u8 = 1;
 
-pub fn split(record: &Record) -> Result<(String, Bytes)> {
+pub fn split(record: &KeyRecord) -> Result<(String, Bytes)> {
     let mut record = Cow::Borrowed(record);
     let body = if record.done().is_some() { body_of(record.to_mut()).map(std::mem::take) } else { None };
     let mut json = Vec::with_capacity(1024);
@@ -18,12 +18,12 @@ pub fn split(record: &Record) -> Result<(String, Bytes)> {
     Ok((String::from_utf8(json).map_err(|error| unwritable(&error))?, body.unwrap_or_default()))
 }
 
-pub fn join(key: Key, format: u8, json: &[u8], body: Bytes) -> Result<Record> {
+pub fn join(key: Key, format: u8, json: &[u8], body: Bytes) -> Result<KeyRecord> {
     if format != FORMAT {
         return Err(unreadable(key, format_args!("it has format {format}, and this oncegate reads format {FORMAT}")));
     }
     let json = str::from_utf8(json).map_err(|error| unreadable(key, error))?;
-    let mut record: Record = serde_json::from_str(json).map_err(|error| unreadable(key, error))?;
+    let mut record: KeyRecord = serde_json::from_str(json).map_err(|error| unreadable(key, error))?;
     if let Some(place) = body_of(&mut record) {
         *place = body;
     }
@@ -34,9 +34,9 @@ pub fn unreadable(key: Key, cause: impl std::fmt::Display) -> StoreError {
     StoreError::Damaged(format!("the record of key {key} cannot be read: {cause}"))
 }
 
-fn body_of(record: &mut Record) -> Option<&mut Bytes> {
+fn body_of(record: &mut KeyRecord) -> Option<&mut Bytes> {
     match &mut record.state {
-        State::Done(done) => done.earned.as_mut().map(|earned| &mut earned.answer.body),
+        State::Done(done) => done.answer.as_mut().map(|earned| &mut earned.answer.body),
         _ => None,
     }
 }

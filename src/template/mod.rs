@@ -9,7 +9,7 @@ use std::{fmt, str::FromStr};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use source::{Known, Source, Values, header_fields};
 
-use crate::fields::{Field, normalize};
+use crate::document::{Field, normalize};
 
 const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const NEVER_IN_A_TARGET: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use http::{HeaderMap, HeaderName};
 
-use crate::fields::{Field, FieldPath};
+use crate::document::{Field, FieldPath};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::fields::Json;
+use crate::document::Json;
 
 struct Body(&'static str);
 

@@ -9,7 +9,7 @@ use http::{
 };
 use pingora::protocols::http::v1::client::HttpSession;
 
-use crate::fields::{Json, encoding::decode};
+use crate::document::{Json, encoding::decode};
 
 pub struct Answer {
     pub status: u16,

@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Answer, Failure, Outgoing, Rest, Upstream, describe, headers::strip_hop_by_hop, room::Buffer};
+use super::{Answer, Outgoing, Rest, SendError, Upstream, describe, headers::strip_hop_by_hop, room::Buffer};
 use crate::failpoint::failpoint;
 
 pub struct Connection<'a> {
@@ -30,14 +30,14 @@ impl<'a> Connection<'a> {
     }
 
     /// About `buffer` bytes of the answer are read at most; the rest can be streamed from it.
-    pub async fn exchange(mut self, outgoing: &Outgoing, buffer: usize) -> Result<Answer, Failure> {
+    pub async fn exchange(mut self, outgoing: &Outgoing, buffer: usize) -> Result<Answer, SendError> {
         let has_length =
             !outgoing.body.is_empty() || !matches!(outgoing.method, Method::GET | Method::HEAD | Method::OPTIONS);
         let head = self.head(outgoing, has_length.then(|| (CONTENT_LENGTH, outgoing.body.len().into())))?;
         let head = http_req_header_to_wire(&head).ok_or_else(unwritable)?;
         // A gate that was frozen past its deadline must not start now.
         if Instant::now() >= self.deadline {
-            return Err(Failure::NeverSent("the time to send it had run out".into()));
+            return Err(SendError::NeverSent("the time to send it had run out".into()));
         }
         // pingora would send header and body in a packet each.
         let write = async {
@@ -56,7 +56,7 @@ impl<'a> Connection<'a> {
         self,
         outgoing: &Outgoing,
         rest: impl Stream<Item = Result<bytes::Bytes, ()>>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Answer, SendError> {
         let announced = outgoing.headers.get(CONTENT_LENGTH).map(|length| (CONTENT_LENGTH, length.clone()));
         let head =
             self.head(outgoing, announced.or(Some((TRANSFER_ENCODING, http::HeaderValue::from_static("chunked")))))?;
@@ -65,7 +65,7 @@ impl<'a> Connection<'a> {
         let mut chunks = std::pin::pin!(futures_util::stream::iter([Ok(outgoing.body.clone())]).chain(rest));
         let mut written = session.write_request_header(head).await.is_ok();
         while written && let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|()| Failure::MaybeSent("the client's body was cut off".into()))?;
+            let chunk = chunk.map_err(|()| SendError::MaybeSent("the client's body was cut off".into()))?;
             written = chunk.is_empty() || session.write_body(&chunk).await.is_ok();
         }
         let _ = session.finish_body().await;
@@ -76,7 +76,7 @@ impl<'a> Connection<'a> {
         &self,
         outgoing: &Outgoing,
         framing: Option<(http::HeaderName, http::HeaderValue)>,
-    ) -> Result<Box<RequestHeader>, Failure> {
+    ) -> Result<Box<RequestHeader>, SendError> {
         let build = || -> pingora::Result<_> {
             let mut head =
                 RequestHeader::build(outgoing.method.clone(), &outgoing.target[..], Some(outgoing.headers.len() + 3))?;
@@ -97,8 +97,8 @@ impl<'a> Connection<'a> {
     }
 }
 
-fn unwritable() -> Failure {
-    Failure::NeverSent("it cannot be written as an HTTP request".into())
+fn unwritable() -> SendError {
+    SendError::NeverSent("it cannot be written as an HTTP request".into())
 }
 
 /// `buffer` is `None` for the answer to a HEAD, which has no body whatever it announces.
@@ -107,12 +107,12 @@ async fn answer(
     buffer: Option<usize>,
     upstream: &Upstream,
     deadline: Instant,
-) -> Result<Answer, Failure> {
+) -> Result<Answer, SendError> {
     let timed_out = |_| Err("the CMS did not answer in time".to_owned());
     timeout_at(deadline, read_answer(session, buffer, upstream))
         .await
         .unwrap_or_else(timed_out)
-        .map_err(Failure::MaybeSent)
+        .map_err(SendError::MaybeSent)
 }
 
 async fn read_answer(mut session: HttpSession, buffer: Option<usize>, upstream: &Upstream) -> Result<Answer, String> {

@@ -47,7 +47,7 @@ pub struct Outgoing {
 
 /// Each holds a clause that names the cause.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Failure {
+pub enum SendError {
     /// No byte of the request left the gate.
     #[error("{0}")]
     NeverSent(String),
@@ -97,13 +97,13 @@ impl Upstream {
     }
 
     /// Sends once, and waits up to `limit` for the answer, of which about `buffer` bytes are read at most.
-    pub async fn send(&self, outgoing: &Outgoing, limit: Duration, buffer: usize) -> Result<Answer, Failure> {
+    pub async fn send(&self, outgoing: &Outgoing, limit: Duration, buffer: usize) -> Result<Answer, SendError> {
         // Boxed, or a replay would carry the size of the exchanges that it does not make.
         Box::pin(async { self.connect(Instant::now() + limit).await?.exchange(outgoing, buffer).await }).await
     }
 
     /// A fresh connection for one exchange, which must end by `deadline`. Every error here is `NeverSent`.
-    pub async fn connect(&self, deadline: Instant) -> Result<Connection<'_>, Failure> {
+    pub async fn connect(&self, deadline: Instant) -> Result<Connection<'_>, SendError> {
         let connect = async {
             let mut cause = String::new();
             for address in self.addresses().await? {
@@ -118,7 +118,7 @@ impl Upstream {
             Err(cause)
         };
         let timed_out = |_| Err(format!("connecting to {} timed out", self.settings.url));
-        timeout_at(deadline, connect).await.unwrap_or_else(timed_out).map_err(Failure::NeverSent)
+        timeout_at(deadline, connect).await.unwrap_or_else(timed_out).map_err(SendError::NeverSent)
     }
 
     async fn open(&self, address: SocketAddr) -> pingora::Result<Stream> {

@@ -17,13 +17,13 @@ use crate::{
         inbox::{Attempted, Changed, EventChange, EventState, InboxEvent, Schedule},
     },
     telemetry::metrics::{self, timed_store},
-    upstream::{Answer, Failure, Outgoing, Upstream},
+    upstream::{Answer, Outgoing, SendError, Upstream},
 };
 
 const PAUSE_WITHOUT_STORE: Duration = Duration::from_millis(500);
 
 /// An event that this gate has taken, and what it takes to deliver it.
-pub struct Attempt {
+pub struct Delivery {
     pub event: InboxEvent,
     pub route: Arc<Route>,
     pub handler: Arc<Upstream>,
@@ -33,9 +33,9 @@ pub struct Attempt {
 }
 
 /// How the attempt ended, and the pause that the handler asked for.
-type Ending = (Attempted, Option<Duration>);
+type DeliveryOutcome = (Attempted, Option<Duration>);
 
-impl Attempt {
+impl Delivery {
     /// Returns how long it is until the event is due again, if it will be.
     pub async fn run(self) -> Option<Duration> {
         let webhook = self.route.webhook()?;
@@ -61,7 +61,7 @@ impl Attempt {
         Some(after?.turn?.due_at.since(self.store.now()))
     }
 
-    async fn send(&self, webhook: &Webhook) -> Ending {
+    async fn send(&self, webhook: &Webhook) -> DeliveryOutcome {
         let stored = match timed_store("payload", self.store.payload(self.event.id)).await {
             Ok(stored) => stored,
             Err(error) => return (Attempted::Failed(format!("the event cannot be read: {error}")), None),
@@ -170,10 +170,10 @@ fn judge(answer: &Answer) -> Attempted {
     }
 }
 
-fn failed(failure: Failure) -> Attempted {
+fn failed(failure: SendError) -> Attempted {
     match failure {
-        Failure::NeverSent(cause) => Attempted::Failed(cause),
-        Failure::MaybeSent(cause) => Attempted::Lost(cause),
+        SendError::NeverSent(cause) => Attempted::Failed(cause),
+        SendError::MaybeSent(cause) => Attempted::Lost(cause),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     config::{EventFields, Webhook},
-    fields::push_prefixed,
+    document::push_prefixed,
     ledger::Key,
     request::Request,
     route::Captures,

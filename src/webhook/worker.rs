@@ -12,7 +12,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Inbox, attempt::Attempt};
+use super::{Inbox, attempt::Delivery};
 use crate::{
     config::{Config, Deliver, Route, UpstreamSettings, Url, Webhook},
     store::{Result, inbox::EventId},
@@ -102,12 +102,12 @@ impl Worker<'_> {
         let (name, store) = (route.key_name(), &self.inbox.store);
         let busy: Vec<_> = self.busy.values().filter(|(own, _)| own == name).map(|(_, event)| *event).collect();
         let room = deliver.concurrency.get().saturating_sub(busy.len());
-        if room == 0 || !store.holds_lease(store.holder()) {
+        if room == 0 || !store.holds_lease(store.lease_id()) {
             return Ok(());
         }
         for event in timed_store("take_due", store.take_due(name, room, &busy)).await? {
             let busy_with = (name.to_owned(), event.id);
-            let attempt = Attempt {
+            let attempt = Delivery {
                 event,
                 route: route.clone(),
                 handler: self.handler(name, deliver),

@@ -33,8 +33,8 @@ plant send-before-claim src/once/create.rs 'self.records.insert(key, &claim).awa
   let (store, claim) = (self.records.store.clone(), claim.clone());
   tokio::spawn(async move { store.swap(key, None, Some(&claim)).await });
   Ok(true)'
-plant free-on-timeout src/once/create.rs 'Ending::Unknown(cause.clone())' \
-  '(if cause.contains("in time") { Ending::NotApplied } else { Ending::Unknown })(cause.clone())'
+plant free-on-timeout src/once/create.rs 'SendOutcome::Unknown(cause.clone())' \
+  '(if cause.contains("in time") { SendOutcome::NotApplied } else { SendOutcome::Unknown })(cause.clone())'
 plant trust-early-lookup src/ledger/decide.rs 'unknown.settle_from + policy.settle' 'unknown.settle_from'
 plant free-after-crash src/once/records.rs 'record.lapse(self.now())' 'Change::Free'
 plant flush-without-sync src/store/sled/disk/sync.rs 'libc::fdatasync(file)' '0'

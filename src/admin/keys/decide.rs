@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{KeyDetail, Released};
 use crate::{
     admin::{Admin, ApiError, Result},
-    ledger::{Key, Record, StateName},
+    ledger::{Key, KeyRecord, StateName},
     once::OperatorError,
     request::Head,
     upstream::headers::strip_hop_by_hop,
@@ -71,7 +71,7 @@ impl Admin {
         &self,
         action: &'static str,
         key: Key,
-        change: impl Future<Output = std::result::Result<Record, OperatorError>> + Send + 'static,
+        change: impl Future<Output = std::result::Result<KeyRecord, OperatorError>> + Send + 'static,
     ) -> Result<KeyDetail> {
         let config = self.config.load_full();
         self.complete(async move {

@@ -10,8 +10,8 @@ use crate::{
         query::{given, page_size, stored_name},
     },
     config::Config,
-    fields::normalize,
-    ledger::{Key, Record},
+    document::normalize,
+    ledger::{Key, KeyRecord},
     once::OperatorError,
     store::KeyFilter,
     telemetry::metrics::timed_store,
@@ -49,7 +49,7 @@ impl Admin {
         let config = self.config.load_full();
         let (mut filter, limit) = (query.filter(&config)?, page_size(&query.limit)?);
         let namespace = given(&query.namespace).map(normalize);
-        let in_namespace = |record: &Record| namespace.is_none() || record.subject.namespace == namespace;
+        let in_namespace = |record: &KeyRecord| namespace.is_none() || record.metadata.namespace == namespace;
 
         if let Some(search) = given(&query.search) {
             if let Ok(key) = search.parse()

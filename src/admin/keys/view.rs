@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
-    ledger::{EventKind, Key, Record, StateName},
+    ledger::{HistoryKind, Key, KeyRecord, StateName},
 };
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -72,20 +72,20 @@ pub struct Released {
 }
 
 impl KeySummary {
-    pub fn of(key: Key, record: &Record, config: &Config) -> Self {
-        let (subject, done, unknown) = (&record.subject, record.done(), record.unknown());
-        let route = config.route_of_records(&subject.route);
+    pub fn of(key: Key, record: &KeyRecord, config: &Config) -> Self {
+        let (metadata, done, unknown) = (&record.metadata, record.done(), record.unknown());
+        let route = config.route_of_records(&metadata.route);
         Self {
             key: key.to_string(),
-            route: route.map_or(&subject.route, |route| &route.name).clone(),
-            namespace: subject.namespace.clone(),
-            alias: subject.alias.clone(),
+            route: route.map_or(&metadata.route, |route| &route.name).clone(),
+            namespace: metadata.namespace.clone(),
+            alias: metadata.alias.clone(),
             state: record.state.name(),
             url: done.and_then(|done| done.url.clone()),
             id: done.and_then(|done| done.id.clone()),
             reason: unknown.map(|unknown| unknown.reason()),
-            host: subject.host.clone(),
-            idempotency_key: subject.idempotency_key.clone(),
+            host: metadata.host.clone(),
+            idempotency_key: metadata.idempotency_key.clone(),
             has_lookup: route.and_then(|route| route.once()).is_some_and(|once| record.can_look_up(&once.policy())),
             created_at: record.created_at.to_string(),
             updated_at: record.history.last().map_or(record.created_at, |event| event.at).to_string(),
@@ -96,7 +96,7 @@ impl KeySummary {
 }
 
 impl KeyDetail {
-    pub fn of(key: Key, record: &Record, config: &Config) -> Self {
+    pub fn of(key: Key, record: &KeyRecord, config: &Config) -> Self {
         let history = record.history.iter().map(|event| KeyEvent {
             at: event.at.to_string(),
             kind: kind_name(event.kind).into(),
@@ -106,15 +106,15 @@ impl KeyDetail {
     }
 }
 
-fn kind_name(kind: EventKind) -> &'static str {
+fn kind_name(kind: HistoryKind) -> &'static str {
     match kind {
-        EventKind::Claimed => "claimed",
-        EventKind::Created => "created",
-        EventKind::Unknown => "unknown",
-        EventKind::LookedUp => "looked_up",
-        EventKind::Resent => "resent",
-        EventKind::NotApplied => "not_applied",
-        EventKind::Recovered => "recovered",
-        EventKind::Adopted => "adopted",
+        HistoryKind::Claimed => "claimed",
+        HistoryKind::Created => "created",
+        HistoryKind::Unknown => "unknown",
+        HistoryKind::LookedUp => "looked_up",
+        HistoryKind::Resent => "resent",
+        HistoryKind::NotApplied => "not_applied",
+        HistoryKind::Recovered => "recovered",
+        HistoryKind::Adopted => "adopted",
     }
 }

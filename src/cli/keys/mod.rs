@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     admin::{KeyPage, KeySummary},
-    fields::normalize,
+    document::normalize,
     ledger::StateName,
 };
 

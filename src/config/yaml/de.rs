@@ -7,13 +7,13 @@ use std::fmt;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
-use super::{Mistake, Node, Value};
+use super::{Diagnostic, Node, Value};
 
 /// The newtype name under which a template asks for its text.
 const TEMPLATE: &str = "Template";
 
 /// serde stops at the first error. This notes it, cuts the node out and starts again, until the rest reads.
-pub fn read_all<T: DeserializeOwned>(root: &mut Node, mistakes: &mut Vec<Mistake>) -> Option<T> {
+pub fn read_all<T: DeserializeOwned>(root: &mut Node, mistakes: &mut Vec<Diagnostic>) -> Option<T> {
     let mut was_cut = Vec::new();
     loop {
         let Error { mut trail, message, missing } = match T::deserialize(&*root) {

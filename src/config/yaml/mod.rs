@@ -42,7 +42,7 @@ pub struct Place {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mistake {
+pub struct Diagnostic {
     pub place: Place,
     pub value: Option<String>,
     pub message: String,
@@ -103,7 +103,7 @@ impl Node {
     }
 
     /// A mistake at the dotted `path`, or as near to it as the file goes; `None` if it would be an echo.
-    pub fn mistake_at(&self, path: &str, message: String) -> Option<Mistake> {
+    pub fn mistake_at(&self, path: &str, message: String) -> Option<Diagnostic> {
         let mut node = self;
         for step in path.split('.') {
             match node.child(step) {
@@ -114,7 +114,7 @@ impl Node {
         (!node.has_problem).then(|| node.mistake(message))
     }
 
-    fn mistake(&self, message: String) -> Mistake {
+    fn mistake(&self, message: String) -> Diagnostic {
         let setting = self.place.setting.to_lowercase();
         let is_secret =
             ["token", "secret", "password", "postgres", "headers"].iter().any(|word| setting.contains(word));
@@ -122,7 +122,7 @@ impl Node {
             Value::Scalar(Scalar { written, .. }) if !is_secret && !written.contains('@') => Some(written.clone()),
             _ => None,
         };
-        Mistake { place: self.place.clone(), value, message }
+        Diagnostic { place: self.place.clone(), value, message }
     }
 }
 
@@ -137,7 +137,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Mistake {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Place { source, line, setting } = &self.place;
         f.write_str(source)?;

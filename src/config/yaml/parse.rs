@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::{Mistake, Node, Place, Scalar, Value, expand::expand};
+use super::{Diagnostic, Node, Place, Scalar, Value, expand::expand};
 
 const MAX_DEPTH: usize = 32;
 /// Aliases of aliases multiply.
 const MAX_NODES: usize = 200_000;
 
 /// Mistakes that leave a usable tree go to `mistakes`; one that does not is the error.
-pub fn parse(source: &str, text: &str, mistakes: &mut Vec<Mistake>) -> Result<Node, Mistake> {
+pub fn parse(source: &str, text: &str, mistakes: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
     let place = Place { source: source.into(), line: Some(1), setting: String::new() };
     let events = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
     let mut builder = Builder { events, file: place.clone(), anchors: HashMap::new(), nodes: 0, mistakes };
@@ -35,11 +35,11 @@ struct Builder<'a> {
     /// Each anchored value, with its number of nodes.
     anchors: HashMap<usize, (Value, usize)>,
     nodes: usize,
-    mistakes: &'a mut Vec<Mistake>,
+    mistakes: &'a mut Vec<Diagnostic>,
 }
 
 impl<'a> Builder<'a> {
-    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Result<Node, Mistake> {
+    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Result<Node, Diagnostic> {
         let (line, nodes_before) = (place.line.unwrap_or(1), self.nodes);
         self.nodes += 1;
         if depth > MAX_DEPTH || self.nodes > MAX_NODES {
@@ -63,7 +63,7 @@ impl<'a> Builder<'a> {
         Ok(Node::new(value, place))
     }
 
-    fn list(&mut self, place: &Place, depth: usize) -> Result<Value, Mistake> {
+    fn list(&mut self, place: &Place, depth: usize) -> Result<Value, Diagnostic> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
@@ -73,7 +73,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn map(&mut self, place: &Place, depth: usize) -> Result<Value, Mistake> {
+    fn map(&mut self, place: &Place, depth: usize) -> Result<Value, Diagnostic> {
         let (mut members, mut merged) = (Vec::<(String, Node)>::new(), Vec::new());
         loop {
             let (name, line) = match self.next()? {
@@ -108,7 +108,7 @@ impl<'a> Builder<'a> {
         Ok(Value::Map(members))
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, usize), Mistake> {
+    fn next(&mut self) -> Result<(Event<'a>, usize), Diagnostic> {
         match self.events.next() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
             Some(Err(error)) => {
@@ -119,8 +119,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn fatal(&self, line: usize, message: &str) -> Mistake {
-        Mistake { place: Place { line: Some(line), ..self.file.clone() }, value: None, message: message.to_owned() }
+    fn fatal(&self, line: usize, message: &str) -> Diagnostic {
+        Diagnostic { place: Place { line: Some(line), ..self.file.clone() }, value: None, message: message.to_owned() }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What truly happened at the CMS. The promise is judged by this, and no gate can read it.
 
 use super::{Scenario, Who};
-use crate::ledger::{AbsentFor, Located, StoredAnswer};
+use crate::ledger::{AbsentFor, ResourceRef, StoredAnswer};
 
 /// Whose credentials ask: a caller's, or `None` for the gate's own.
 pub type Viewer = Option<u8>;
@@ -9,11 +9,11 @@ pub type Viewer = Option<u8>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Cms {
     /// One for each claim. Its place is its token, and the id of the record that it makes.
-    pub attempts: Vec<Attempt>,
+    pub attempts: Vec<Write>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Attempt {
+pub struct Write {
     /// Set once it has made a record.
     pub who: Who,
     pub effect: Effect,
@@ -81,13 +81,13 @@ impl Cms {
 }
 
 /// A record as `viewer` is shown it. The status says whose answer it is.
-pub fn located(id: usize, viewer: Viewer) -> Located {
+pub fn located(id: usize, viewer: Viewer) -> ResourceRef {
     let answer = StoredAnswer {
         status: status_for(viewer),
         headers: vec![(String::new(), id.to_string())],
         body: bytes::Bytes::new(),
     };
-    Located { url: Some(id.to_string()), id: Some(id.to_string()), answer }
+    ResourceRef { url: Some(id.to_string()), id: Some(id.to_string()), answer }
 }
 
 pub fn status_for(viewer: Viewer) -> u16 {

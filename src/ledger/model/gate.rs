@@ -2,12 +2,13 @@
 
 use super::{
     ANONYMOUS, BOB, Scenario, Who,
-    cms::{Attempt, Effect, Fate, id_in, located},
+    cms::{Effect, Fate, Write, id_in, located},
     stored::{NOW, PAST, Stored, TICK},
     world::World,
 };
 use crate::ledger::{
-    Absence, Change, Ending, Holder, Next, OnMismatch, Probe, Record, Subject, Ticket, Token, next_step,
+    Absence, Attempt, AttemptId, Change, KeyMetadata, KeyRecord, LeaseId, LookupSpec, Next, OnMismatch, SendOutcome,
+    next_step,
 };
 
 const HOST: &str = "";
@@ -147,10 +148,10 @@ impl World {
         let found = located(id, who.and_then(Who::viewer));
         let saved = match record {
             Some(seen) => self.amend(seen.clone(), |record| {
-                record.recover(seen.sender.attempt, found.clone(), who.map(Who::caller), NOW)
+                record.recover(seen.last_send.attempt, found.clone(), who.map(Who::caller), NOW)
             }),
             None => {
-                let existing = Record::existing(subject(scenario), self.ticket(scenario, who?)?, found, NOW);
+                let existing = KeyRecord::existing(metadata(scenario), self.ticket(scenario, who?)?, found, NOW);
                 self.begin(None, existing)
             }
         };
@@ -183,7 +184,7 @@ impl World {
         let (ticket, attempt) = (self.ticket(scenario, who)?, self.cms.attempts.len());
         let claim = match &from {
             Some(record) => record.reclaim(ticket, NOW)?,
-            None => Record::claim(subject(scenario), ticket, NOW),
+            None => KeyRecord::claim(metadata(scenario), ticket, NOW),
         };
         Some(Phase::Sending { who, record: self.begin(from, claim)?, attempt, ticks: 0 })
     }
@@ -197,9 +198,9 @@ impl World {
         heard: Heard,
     ) -> Option<Phase> {
         let ending = match heard {
-            Heard::Created(id) => Ending::Created(located(id, who.viewer())),
-            Heard::Refused => Ending::NotApplied(String::new()),
-            Heard::Nothing => Ending::Unknown(String::new()),
+            Heard::Created(id) => SendOutcome::Created(located(id, who.viewer())),
+            Heard::Refused => SendOutcome::NotApplied(String::new()),
+            Heard::Nothing => SendOutcome::Unknown(String::new()),
         };
         let saved = self.amend(claim, |record| record.conclude(token(attempt), ending.clone(), NOW))?;
         let Heard::Created(id) = heard else { return None };
@@ -220,39 +221,39 @@ impl World {
         Some(Phase::Idle)
     }
 
-    fn ticket(&self, scenario: &Scenario, who: Who) -> Option<Ticket> {
-        let (attempt, holder) = (self.cms.attempts.len(), Holder([0; 8]));
+    fn ticket(&self, scenario: &Scenario, who: Who) -> Option<Attempt> {
+        let (attempt, holder) = (self.cms.attempts.len(), LeaseId([0; 8]));
         let (caller, fingerprint) = (who.caller(), who.fingerprint());
         // Alice and Bob are alike, so only she needs to go first.
-        (attempt < scenario.most_claims && (attempt > 0 || who.caller != BOB.caller)).then(|| Ticket {
+        (attempt < scenario.most_claims && (attempt > 0 || who.caller != BOB.caller)).then(|| Attempt {
             attempt: token(attempt),
             caller,
             fingerprint,
-            holder,
+            lease: holder,
             timeout: TICK,
         })
     }
 
     /// Stores a record that was made from a ticket.
-    fn begin(&mut self, from: Option<Stored>, record: Record) -> Option<Stored> {
+    fn begin(&mut self, from: Option<Stored>, record: KeyRecord) -> Option<Stored> {
         self.apply(from.as_ref(), Change::Put(record.into())).then_some(())?;
-        self.cms.attempts.push(Attempt { who: ANONYMOUS, effect: Effect::Nothing, is_waived: false });
+        self.cms.attempts.push(Write { who: ANONYMOUS, effect: Effect::Nothing, is_waived: false });
         self.store.clone()
     }
 }
 
-fn is_rejected(scenario: &Scenario, who: Who, record: &Record) -> bool {
+fn is_rejected(scenario: &Scenario, who: Who, record: &KeyRecord) -> bool {
     scenario.policy.on_mismatch == OnMismatch::Reject && record.is_mismatch(who.fingerprint(), HOST)
 }
 
-fn token(attempt: usize) -> Token {
-    Token((attempt as u64).to_le_bytes())
+fn token(attempt: usize) -> AttemptId {
+    AttemptId((attempt as u64).to_le_bytes())
 }
 
-fn subject(scenario: &Scenario) -> Subject {
+fn metadata(scenario: &Scenario) -> KeyMetadata {
     let conclusive = !scenario.renames;
-    let probe = Probe { get: String::new(), also_absent: vec![], matches: vec![], verify: vec![], conclusive };
-    Subject {
+    let probe = LookupSpec { get: String::new(), also_absent: vec![], matches: vec![], verify: vec![], conclusive };
+    KeyMetadata {
         route: String::new(),
         namespace: None,
         alias: String::new(),
@@ -261,7 +262,7 @@ fn subject(scenario: &Scenario) -> Subject {
         host: HOST.into(),
         scheme: String::new(),
         idempotency_key: String::new(),
-        probe: scenario.policy.has_lookup.then_some(probe),
+        lookup: scenario.policy.has_lookup.then_some(probe),
         retention_ms: scenario.expires.then_some(TICK.as_millis() as u64),
     }
 }

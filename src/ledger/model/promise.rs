@@ -8,7 +8,7 @@ use super::{
     gate::{Heard, Phase},
     world::World,
 };
-use crate::ledger::{Record, State, StoredAnswer};
+use crate::ledger::{KeyRecord, State, StoredAnswer};
 
 /// Watches the store, the sends and the replies.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -39,9 +39,11 @@ fn holds(point: u8, world: &World) -> bool {
 }
 
 impl Witness {
-    pub fn note_write(&mut self, record: Option<&Record>) {
+    pub fn note_write(&mut self, record: Option<&KeyRecord>) {
         match record {
-            Some(Record { state: State::InFlight(_), sender, .. }) => self.claimed |= 1 << sender.attempt.0[0],
+            Some(KeyRecord { state: State::InFlight(_), last_send: sender, .. }) => {
+                self.claimed |= 1 << sender.attempt.0[0]
+            }
             Some(_) => {}
             None => (self.told, self.is_adopted) = (None, false),
         }
@@ -54,11 +56,15 @@ impl Witness {
     }
 
     /// An operator's answer is for the caller whose request went last.
-    pub fn note_replay(&mut self, who: Who, record: &Record, answer: &StoredAnswer) {
+    pub fn note_replay(&mut self, who: Who, record: &KeyRecord, answer: &StoredAnswer) {
         let is_adopted = !answer.body.is_empty();
         self.require(
             4,
-            if is_adopted { record.sender.caller == who.caller() } else { answer.status == status_for(who.viewer()) },
+            if is_adopted {
+                record.last_send.caller == who.caller()
+            } else {
+                answer.status == status_for(who.viewer())
+            },
         );
     }
 
@@ -69,7 +75,7 @@ impl Witness {
 
 impl World {
     /// `who` is told that its write is the record `id`, on the strength of `read`.
-    pub fn tell(&mut self, scenario: &Scenario, who: Who, read: &Record, id: usize, is_mismatch: bool) {
+    pub fn tell(&mut self, scenario: &Scenario, who: Who, read: &KeyRecord, id: usize, is_mismatch: bool) {
         let made = self.cms.attempts[id];
         self.witness.require(3, read.done().is_some());
         // A reply may cross a release, a delete or an adoption. It was right when the record was read.
@@ -122,7 +128,7 @@ impl Sight {
             }),
             Self::Resend => Property::sometimes("a resend succeeds", |_, world| is_made_by_second(world, false)),
             Self::Unearned => Property::sometimes("a key is done, but nobody's", |_, world: &World| {
-                world.store.as_ref().and_then(|record| record.done()).is_some_and(|done| done.earned.is_none())
+                world.store.as_ref().and_then(|record| record.done()).is_some_and(|done| done.answer.is_none())
             }),
             Self::CreateAfterWaiver => Property::sometimes("a waived key is created again", |_, world: &World| {
                 is_made_by_second(world, true) && world.cms.attempts[0].is_waived
@@ -135,5 +141,6 @@ impl Sight {
 }
 
 fn is_made_by_second(world: &World, as_first_send: bool) -> bool {
-    world.witness.told == Some(1) && world.store.as_ref().is_some_and(|record| record.sender.is_first == as_first_send)
+    world.witness.told == Some(1)
+        && world.store.as_ref().is_some_and(|record| record.last_send.is_first == as_first_send)
 }

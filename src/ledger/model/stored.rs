@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use crate::ledger::{Record, State, Timestamp, Unknown};
+use crate::ledger::{KeyRecord, State, Timestamp, Unknown};
 
 /// `upstream.timeout` and `settle` are one tick each.
 pub const TICK: Duration = Duration::from_millis(2);
@@ -19,12 +19,12 @@ pub const PAST: Timestamp = Timestamp(8);
 /// A record without what decides nothing. It is hashed once, since hashing is most of a checker's work.
 #[derive(Clone, Debug)]
 pub struct Stored {
-    record: Arc<Record>,
+    record: Arc<KeyRecord>,
     digest: u64,
 }
 
 impl Stored {
-    pub fn new(mut record: Record) -> Self {
+    pub fn new(mut record: KeyRecord) -> Self {
         let blank = |unknown: &mut Unknown| (unknown.since, unknown.cause) = (PAST, String::new());
         (record.history, record.created_at) = (Vec::new(), PAST);
         match &mut record.state {
@@ -40,8 +40,8 @@ impl Stored {
         Self { record: record.into(), digest: hasher.finish() }
     }
 
-    pub fn edit(&mut self, edit: impl FnOnce(&mut Record)) {
-        let mut record = Record::clone(self);
+    pub fn edit(&mut self, edit: impl FnOnce(&mut KeyRecord)) {
+        let mut record = KeyRecord::clone(self);
         edit(&mut record);
         *self = Self::new(record);
     }
@@ -63,9 +63,9 @@ impl Stored {
 }
 
 impl Deref for Stored {
-    type Target = Record;
+    type Target = KeyRecord;
 
-    fn deref(&self) -> &Record {
+    fn deref(&self) -> &KeyRecord {
         &self.record
     }
 }

@@ -7,7 +7,7 @@ use super::{
     promise::Witness,
     stored::{NOW, PAST, Stored},
 };
-use crate::ledger::{Change, Record, State};
+use crate::ledger::{Change, KeyRecord, State};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct World {
@@ -69,7 +69,7 @@ impl World {
     }
 
     /// As `Records::amend`: applies `rule` to the record, or to what it has become, unless the key was freed.
-    pub fn amend(&mut self, mut record: Stored, rule: impl Fn(&Record) -> Change) -> Option<Stored> {
+    pub fn amend(&mut self, mut record: Stored, rule: impl Fn(&KeyRecord) -> Change) -> Option<Stored> {
         loop {
             match rule(&record) {
                 Change::Keep => return Some(record),
@@ -132,13 +132,13 @@ impl World {
         Some(())
     }
 
-    fn change(&mut self, rule: impl Fn(&Record) -> Option<Change>) -> Option<()> {
+    fn change(&mut self, rule: impl Fn(&KeyRecord) -> Option<Change>) -> Option<()> {
         let record = self.store.clone()?;
         self.apply(Some(&record), rule(&record)?).then_some(())
     }
 
     /// Nothing excuses freeing a key that is in flight.
-    fn waive(&mut self, rule: impl Fn(&Record) -> Option<Change>) -> Option<()> {
+    fn waive(&mut self, rule: impl Fn(&KeyRecord) -> Option<Change>) -> Option<()> {
         if !matches!(self.store.as_ref()?.state, State::InFlight(_)) {
             self.cms.waive();
         }

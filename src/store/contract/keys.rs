@@ -7,7 +7,7 @@ use super::{
     samples::{claim, done, key, unknown},
 };
 use crate::{
-    ledger::{Holder, Key, Record, StateName, Timestamp},
+    ledger::{Key, KeyRecord, LeaseId, StateName, Timestamp},
     store::{KeyCounts, KeyFilter, SharedStore},
 };
 
@@ -22,7 +22,7 @@ on_every_store!(
     everything_outlives_the_gate_but_its_lease,
 );
 
-async fn insert(store: &SharedStore, key: Key, record: &Record) {
+async fn insert(store: &SharedStore, key: Key, record: &KeyRecord) {
     assert!(store.swap(key, None, Some(record)).await.unwrap());
 }
 
@@ -111,7 +111,7 @@ async fn listings_filter_and_page_in_key_order(place: &Place) {
 
 async fn only_keys_past_their_expiry_are_expired(place: &Place) {
     let store = place.open().await;
-    let expiring = |expires_at| Record { expires_at, ..done(&claim("articles", "a"), "{}") };
+    let expiring = |expires_at| KeyRecord { expires_at, ..done(&claim("articles", "a"), "{}") };
     let (past, future) = (Some(Timestamp(store.now().0 - 5_000)), Some(store.now() + Duration::from_secs(3600)));
     let records =
         [expiring(None), expiring(past), expiring(future), expiring(past), expiring(Some(Timestamp(i64::MAX)))];
@@ -150,20 +150,20 @@ async fn everything_outlives_the_gate_but_its_lease(place: &Place) {
     let store = place.open().await;
     let record = done(&claim("articles", "a"), vec![7; 100_000]);
     insert(&store, key(1), &record).await;
-    assert_eq!(store.note("recipe").await.unwrap(), None);
-    store.set_note("recipe", "old").await.unwrap();
-    store.set_note("recipe", "new\0").await.unwrap();
-    let (secret, holder) = (store.caller_secret().unwrap(), store.holder());
+    assert_eq!(store.meta("recipe").await.unwrap(), None);
+    store.set_meta("recipe", "old").await.unwrap();
+    store.set_meta("recipe", "new\0").await.unwrap();
+    let (secret, holder) = (store.caller_secret().unwrap(), store.lease_id());
     assert_ne!(secret, [0; 32]);
     assert!(store.holds_lease(holder) && store.lease_is_live(holder).await.unwrap());
-    assert!(!store.lease_is_live(Holder([3; 8])).await.unwrap());
+    assert!(!store.lease_is_live(LeaseId([3; 8])).await.unwrap());
 
     let store = place.reopen(store).await;
     assert!(store.get(key(1)).await.unwrap() == Some(record));
     assert_eq!(store.key_counts().await.unwrap().done, 1);
-    assert_eq!(store.note("recipe").await.unwrap().as_deref(), Some("new\0"));
+    assert_eq!(store.meta("recipe").await.unwrap().as_deref(), Some("new\0"));
     assert_eq!(store.caller_secret().unwrap(), secret);
-    assert_ne!(store.holder(), holder);
+    assert_ne!(store.lease_id(), holder);
     assert!(!store.holds_lease(holder) && !store.lease_is_live(holder).await.unwrap());
 
     store.set_caller_secret([9; 32]).await.unwrap();

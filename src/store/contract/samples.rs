@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::ledger::{
-    Caller, Change, Ending, Fingerprint, Holder, Key, Located, Record, StoredAnswer, Subject, Ticket, Timestamp, Token,
+    Attempt, AttemptId, Caller, Change, Fingerprint, Key, KeyMetadata, KeyRecord, LeaseId, ResourceRef, SendOutcome,
+    StoredAnswer, Timestamp,
 };
 
 pub fn key(number: u32) -> Key {
@@ -14,8 +15,8 @@ pub fn key(number: u32) -> Key {
     Key(key)
 }
 
-pub fn claim(route: &str, alias: &str) -> Record {
-    let subject = Subject {
+pub fn claim(route: &str, alias: &str) -> KeyRecord {
+    let metadata = KeyMetadata {
         route: route.into(),
         namespace: Some("site".into()),
         alias: alias.into(),
@@ -24,31 +25,32 @@ pub fn claim(route: &str, alias: &str) -> Record {
         host: "cms.example".into(),
         scheme: "http".into(),
         idempotency_key: "k".into(),
-        probe: None,
+        lookup: None,
         retention_ms: None,
     };
-    let ticket = Ticket {
-        attempt: Token(fastrand::u64(..).to_be_bytes()),
+    let ticket = Attempt {
+        attempt: AttemptId(fastrand::u64(..).to_be_bytes()),
         caller: Caller([1; 32]),
         fingerprint: Fingerprint([2; 32]),
-        holder: Holder([3; 8]),
+        lease: LeaseId([3; 8]),
         timeout: Duration::from_secs(120),
     };
-    Record::claim(subject, ticket, Timestamp(1_000))
+    KeyRecord::claim(metadata, ticket, Timestamp(1_000))
 }
 
-pub fn done(claim: &Record, body: impl Into<Bytes>) -> Record {
+pub fn done(claim: &KeyRecord, body: impl Into<Bytes>) -> KeyRecord {
     let answer = StoredAnswer::json(201, body.into());
-    let located = Located { url: Some(format!("/articles/{}", claim.subject.alias)), id: Some("7".into()), answer };
-    ended(claim, Ending::Created(located), Timestamp(2_000))
+    let located =
+        ResourceRef { url: Some(format!("/articles/{}", claim.metadata.alias)), id: Some("7".into()), answer };
+    ended(claim, SendOutcome::Created(located), Timestamp(2_000))
 }
 
-pub fn unknown(claim: &Record, since: Timestamp) -> Record {
-    ended(claim, Ending::Unknown("the connection dropped".into()), since)
+pub fn unknown(claim: &KeyRecord, since: Timestamp) -> KeyRecord {
+    ended(claim, SendOutcome::Unknown("the connection dropped".into()), since)
 }
 
-fn ended(claim: &Record, ending: Ending, now: Timestamp) -> Record {
-    match claim.conclude(claim.sender.attempt, ending, now) {
+fn ended(claim: &KeyRecord, ending: SendOutcome, now: Timestamp) -> KeyRecord {
+    match claim.conclude(claim.last_send.attempt, ending, now) {
         Change::Put(record) => *record,
         other => panic!("expected a new record, got {other:?}"),
     }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::{Changed, EventId, EventState, InboxEvent, Mark, Revision, Turn};
-use crate::ledger::{Holder, Timestamp};
+use crate::ledger::{LeaseId, Timestamp};
 
 #[derive(Clone, Debug)]
 pub enum EventChange {
     /// Ends the hold that [`InboxEvent::take`] gave. `attempt` is the `attempts` of the event as it was taken.
     Report {
-        holder: Holder,
+        holder: LeaseId,
         attempt: u32,
         result: Attempted,
         schedule: Schedule,
@@ -59,7 +59,7 @@ pub enum Refusal {
 
 impl InboxEvent {
     /// Puts the event in the hands of `holder`.
-    pub fn take(&mut self, holder: Holder, now: Timestamp) {
+    pub fn take(&mut self, holder: LeaseId, now: Timestamp) {
         let was_held = self.turn.as_mut().and_then(|turn| turn.holder.replace(holder)).is_some();
         if self.state != EventState::Queued {
             return;
@@ -71,7 +71,7 @@ impl InboxEvent {
         self.attempts = self.attempts.saturating_add(1);
     }
 
-    pub fn holder(&self) -> Option<Holder> {
+    pub fn holder(&self) -> Option<LeaseId> {
         self.turn?.holder
     }
 }

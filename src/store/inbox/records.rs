@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Revision;
-use crate::ledger::{Holder, Timestamp, raw::base64_bytes};
+use crate::ledger::{LeaseId, Timestamp, raw::base64_bytes};
 
 /// A hash that covers the route's name, so that routes share nothing.
 pub type Digest = crate::ledger::Key;
@@ -79,7 +79,7 @@ pub struct Turn {
     pub position: u64,
     pub due_at: Timestamp,
     /// The gate that has taken the event.
-    pub holder: Option<Holder>,
+    pub holder: Option<LeaseId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

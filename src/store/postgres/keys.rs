@@ -10,7 +10,7 @@ use super::{
     database::{self, Session},
 };
 use crate::{
-    ledger::{Key, Record, State, StateName, Version},
+    ledger::{Key, KeyRecord, State, StateName, Version},
     store::{KeyCounts, KeyFilter, KeyStore, Result, Store, fixed, record},
 };
 
@@ -21,7 +21,7 @@ const VALUES: &str = "$3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15::
 
 #[async_trait]
 impl KeyStore for PostgresStore {
-    async fn get(&self, key: Key) -> Result<Option<Record>> {
+    async fn get(&self, key: Key) -> Result<Option<KeyRecord>> {
         self.run(async |client| {
             let rows = client.rows(&format!("{SELECT} WHERE key = $1"), &[&&key.0[..]]).await?;
             Ok(rows.first().map(read).transpose()?.map(|(_, record)| record))
@@ -29,7 +29,7 @@ impl KeyStore for PostgresStore {
         .await
     }
 
-    async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&Record>) -> Result<bool> {
+    async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&KeyRecord>) -> Result<bool> {
         let expected = expected.map(version_bytes);
         self.run(async |client| match next {
             Some(next) => write(client, key, expected, next).await,
@@ -42,7 +42,7 @@ impl KeyStore for PostgresStore {
         .await
     }
 
-    async fn list(&self, filter: &KeyFilter) -> Result<Vec<(Key, Record)>> {
+    async fn list(&self, filter: &KeyFilter) -> Result<Vec<(Key, KeyRecord)>> {
         // Written into the statement, so that its plan can use the index that fits.
         let state = filter.state.map(|state| format!("AND state = '{}'", state.as_str())).unwrap_or_default();
         let alias = if filter.alias.is_some() { "alias_hash = $4" } else { "$4::bigint IS NULL" };
@@ -91,7 +91,7 @@ impl KeyStore for PostgresStore {
     }
 }
 
-async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next: &Record) -> database::Result<bool> {
+async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next: &KeyRecord) -> database::Result<bool> {
     let sql = if expected.is_some() {
         format!("UPDATE oncegate_keys SET ({COLUMNS}) = ({VALUES}) WHERE key = $1 AND version = $2")
     } else {
@@ -99,9 +99,9 @@ async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next:
             "INSERT INTO oncegate_keys (key, {COLUMNS}) SELECT $1, {VALUES} WHERE $2::bytea IS NULL ON CONFLICT (key) DO NOTHING"
         )
     };
-    let (subject, (json, body)) = (&next.subject, record::split(next)?);
+    let (metadata, (json, body)) = (&next.metadata, record::split(next)?);
     let holder = match &next.state {
-        State::InFlight(claim) => Some(&claim.holder.0[..]),
+        State::InFlight(claim) => Some(&claim.lease.0[..]),
         _ => None,
     };
     let written = client
@@ -111,10 +111,10 @@ async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next:
                 &&key.0[..],
                 &expected,
                 &version_bytes(next.version),
-                &label(&subject.route),
-                &subject.namespace.as_deref().map(label),
-                &label(&subject.alias),
-                &alias_hash(&subject.alias),
+                &label(&metadata.route),
+                &metadata.namespace.as_deref().map(label),
+                &label(&metadata.alias),
+                &alias_hash(&metadata.alias),
                 &next.state.name().as_str(),
                 &next.done().and_then(|done| done.url.as_deref()).map(label),
                 &holder,
@@ -130,7 +130,7 @@ async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next:
     Ok(written == 1)
 }
 
-fn read(row: &Row) -> database::Result<(Key, Record)> {
+fn read(row: &Row) -> database::Result<(Key, KeyRecord)> {
     let key = Key(fixed(row.try_get(0)?)?);
     let format = u8::try_from(row.try_get::<_, i16>(1)?).unwrap_or(u8::MAX);
     let (json, body) = (row.try_get::<_, &str>(2)?, Bytes::copy_from_slice(row.try_get(3)?));

@@ -19,7 +19,7 @@ use super::{
     schema,
 };
 use crate::{
-    ledger::Holder,
+    ledger::LeaseId,
     random::random,
     store::{Result, SHORTEST_LEASE, StoreError, fixed},
 };
@@ -38,7 +38,7 @@ pub struct Lease {
 #[derive(Clone)]
 struct Standing {
     /// Until the first heartbeat, a name that never gets a row.
-    holder: Holder,
+    holder: LeaseId,
     /// When the last good heartbeat set out. The monotonic clock stands still while a machine is suspended,
     /// and the wall clock can be set back, so both are asked.
     renewed: Option<(Instant, SystemTime)>,
@@ -52,7 +52,7 @@ impl Lease {
         if length < SHORTEST_LEASE {
             return Err(bad_setting("lease", format_args!("is {length:?}, and must be at least {SHORTEST_LEASE:?}")));
         }
-        let standing = Standing { holder: Holder(random()), renewed: None, caller_secret: None, trouble: None };
+        let standing = Standing { holder: LeaseId(random()), renewed: None, caller_secret: None, trouble: None };
         Ok(Self {
             clock: Clock::new(),
             database,
@@ -62,12 +62,12 @@ impl Lease {
         })
     }
 
-    pub fn holder(&self) -> Holder {
+    pub fn holder(&self) -> LeaseId {
         self.standing.load().holder
     }
 
     /// Turns false well before the lease expires, to leave room for clocks that run at different rates.
-    pub fn is_sure(&self, holder: Holder) -> bool {
+    pub fn is_sure(&self, holder: LeaseId) -> bool {
         let (standing, limit) = (self.standing.load(), self.length - self.length / 5);
         let is_recent =
             |(instant, time): (Instant, SystemTime)| instant.elapsed().max(time.elapsed().unwrap_or_default()) < limit;
@@ -147,7 +147,7 @@ impl Lease {
             if !is_first {
                 tracing::warn!(%holder, "this gate's lease lapsed, and its claims with it; it takes a new one");
             }
-            holder = Holder(random());
+            holder = LeaseId(random());
             let host = std::env::var("HOSTNAME").unwrap_or_default();
             let sql = "INSERT INTO oncegate_gates VALUES ($1, $3, now(), now() + make_interval(secs => $2))";
             client.change(sql, &[&&holder.0[..], &seconds, &host]).await?;

@@ -21,7 +21,7 @@ use lease::Lease;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Result, Store, StoreError, text};
-use crate::ledger::{Holder, Timestamp};
+use crate::ledger::{LeaseId, Timestamp};
 
 pub struct PostgresStore {
     database: Database,
@@ -62,15 +62,15 @@ impl Store for PostgresStore {
         self.lease.clock.now()
     }
 
-    fn holder(&self) -> Holder {
+    fn lease_id(&self) -> LeaseId {
         self.lease.holder()
     }
 
-    fn holds_lease(&self, holder: Holder) -> bool {
+    fn holds_lease(&self, holder: LeaseId) -> bool {
         self.lease.is_sure(holder)
     }
 
-    async fn lease_is_live(&self, holder: Holder) -> Result<bool> {
+    async fn lease_is_live(&self, holder: LeaseId) -> Result<bool> {
         let sql = "SELECT FROM oncegate_gates WHERE holder = $1";
         Ok(self.run(async |client| client.change(sql, &[&&holder.0[..]]).await).await? > 0)
     }
@@ -85,7 +85,7 @@ impl Store for PostgresStore {
         self.lease.beat().await.map_err(|failure| failure.at(self.database.name()))
     }
 
-    async fn note(&self, name: &str) -> Result<Option<String>> {
+    async fn meta(&self, name: &str) -> Result<Option<String>> {
         self.run(async |client| {
             let rows = client.rows("SELECT value FROM oncegate_notes WHERE name = $1", &[&name]).await?;
             rows.first().map(|row| Ok(text(row.try_get(0)?)?)).transpose()
@@ -93,7 +93,7 @@ impl Store for PostgresStore {
         .await
     }
 
-    async fn notes(&self) -> Result<BTreeMap<String, String>> {
+    async fn all_meta(&self) -> Result<BTreeMap<String, String>> {
         self.run(async |client| {
             let rows = client.rows("SELECT name, value FROM oncegate_notes", &[]).await?;
             rows.iter().map(|row| Ok((row.try_get(0)?, text(row.try_get(1)?)?))).collect()
@@ -101,7 +101,7 @@ impl Store for PostgresStore {
         .await
     }
 
-    async fn set_note(&self, name: &str, value: &str) -> Result<()> {
+    async fn set_meta(&self, name: &str, value: &str) -> Result<()> {
         let sql = "INSERT INTO oncegate_notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
         self.run(async |client| client.change(sql, &[&name, &value.as_bytes()]).await).await.map(drop)
     }

@@ -63,7 +63,7 @@ async fn gates_that_start_together_share_one_schema_and_one_secret() {
     let stores = join_all((0..8).map(|_| place.open())).await;
     for store in &stores {
         assert_eq!(store.caller_secret().unwrap(), stores[0].caller_secret().unwrap());
-        assert!(stores[0].lease_is_live(store.holder()).await.unwrap());
+        assert!(stores[0].lease_is_live(store.lease_id()).await.unwrap());
     }
     stores[0].set_caller_secret([9; 32]).await.unwrap();
     eventually(async || stores[1].caller_secret().unwrap() == [9; 32]).await;
@@ -90,7 +90,7 @@ async fn the_lease_of_a_silent_gate_lapses() {
     let holder = silent.lease.holder();
     eventually(async || !watcher.lease_is_live(holder).await.unwrap()).await;
     assert!(!silent.lease.is_sure(holder));
-    assert!(watcher.lease_is_live(watcher.holder()).await.unwrap());
+    assert!(watcher.lease_is_live(watcher.lease_id()).await.unwrap());
 }
 
 #[tokio::test]
@@ -98,10 +98,10 @@ async fn the_lease_of_a_silent_gate_lapses() {
 async fn a_lapsed_lease_never_comes_back() {
     let place = Place::postgres().await;
     let store = place.open().await;
-    let old = store.holder();
+    let old = store.lease_id();
     place.sql("DELETE FROM oncegate_gates").await;
-    eventually(async || store.holder() != old).await;
-    assert!(store.holds_lease(store.holder()) && store.lease_is_live(store.holder()).await.unwrap());
+    eventually(async || store.lease_id() != old).await;
+    assert!(store.holds_lease(store.lease_id()) && store.lease_is_live(store.lease_id()).await.unwrap());
     assert!(!store.holds_lease(old) && !store.lease_is_live(old).await.unwrap());
 }
 

@@ -11,7 +11,7 @@ use super::{
     text,
 };
 use crate::{
-    ledger::{Key, Record, StateName, Version},
+    ledger::{Key, KeyRecord, StateName, Version},
     memo::Memo,
     store::{KeyCounts, KeyFilter, KeyStore, Result, Store, StoreError, record},
 };
@@ -21,13 +21,13 @@ const PAGE: usize = 256;
 
 #[async_trait]
 impl KeyStore for SledStore {
-    async fn get(&self, key: Key) -> Result<Option<Record>> {
-        static DECODED: Memo<Record> = Memo::new();
+    async fn get(&self, key: Key) -> Result<Option<KeyRecord>> {
+        static DECODED: Memo<KeyRecord> = Memo::new();
         let value = self.disk.read(|snapshot| snapshot.get(&Table::Keys.key(&[&key.0])))?;
         value.map(|value| DECODED.of(&value, || decode(key, &value))).transpose()
     }
 
-    async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&Record>) -> Result<bool> {
+    async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&KeyRecord>) -> Result<bool> {
         let next = next.map(|record| encode(record).map(|value| (value, Traces::of(key, record)))).transpose()?;
         self.disk
             .write(move |transaction| {
@@ -50,7 +50,7 @@ impl KeyStore for SledStore {
             .await
     }
 
-    async fn list(&self, filter: &KeyFilter) -> Result<Vec<(Key, Record)>> {
+    async fn list(&self, filter: &KeyFilter) -> Result<Vec<(Key, KeyRecord)>> {
         let (mut found, mut after, state) = (Vec::new(), filter.after, filter.state);
         let size = if filter.route.is_some() || filter.alias.is_some() { PAGE } else { PAGE.min(filter.limit) };
         while found.len() < filter.limit {
@@ -91,7 +91,12 @@ impl KeyStore for SledStore {
     }
 }
 
-fn page(source: &impl Read, state: Option<StateName>, after: Option<Key>, size: usize) -> Result<Vec<(Key, Record)>> {
+fn page(
+    source: &impl Read,
+    state: Option<StateName>,
+    after: Option<Key>,
+    size: usize,
+) -> Result<Vec<(Key, KeyRecord)>> {
     let indexed = state.filter(|&state| state != StateName::Done);
     let prefix = indexed.map_or(Table::Keys.key(&[]), |state| Table::KeysByState.key(&[state_byte(state)]));
     let after = after.map(|key| [&prefix[..], &key.0].concat());
@@ -103,18 +108,18 @@ fn page(source: &impl Read, state: Option<StateName>, after: Option<Key>, size: 
     source.scan(&prefix, after.as_deref(), size)?.into_iter().map(read).collect()
 }
 
-fn load(source: &impl Read, key: Key) -> Result<Option<Record>> {
+fn load(source: &impl Read, key: Key) -> Result<Option<KeyRecord>> {
     source.get(&Table::Keys.key(&[&key.0]))?.map(|value| decode(key, &value)).transpose()
 }
 
 /// The format, the length of the JSON, the JSON, the body.
-pub fn encode(record: &Record) -> Result<Vec<u8>> {
+pub fn encode(record: &KeyRecord) -> Result<Vec<u8>> {
     let (json, body) = record::split(record)?;
     let length = u32::try_from(json.len()).map_err(|_| StoreError::Unavailable("a record is over 4 GiB".into()))?;
     Ok([&[record::FORMAT][..], &length.to_be_bytes(), json.as_bytes(), &body].concat())
 }
 
-pub fn decode(key: Key, value: &Bytes) -> Result<Record> {
+pub fn decode(key: Key, value: &Bytes) -> Result<KeyRecord> {
     let cut_off = || record::unreadable(key, "it is cut off");
     let (&[format, length @ ..], rest) = value.split_first_chunk::<5>().ok_or_else(cut_off)?;
     let (json, body) = rest.split_at_checked(u32::from_be_bytes(length) as usize).ok_or_else(cut_off)?;
@@ -128,14 +133,14 @@ struct Traces {
 }
 
 impl Traces {
-    fn of(key: Key, record: &Record) -> Self {
+    fn of(key: Key, record: &KeyRecord) -> Self {
         let state = state_byte(record.state.name());
         let indexes = [
             record.done().is_none().then(|| Table::KeysByState.key(&[state, &key.0])),
             record.unknown().map(|unknown| Table::UnknownByAge.key(&[&time_bytes(unknown.since), &key.0])),
             record.expires_at.map(|expiry| Table::KeysByExpiry.key(&[&time_bytes(expiry), &key.0])),
         ];
-        let count = Table::KeyCounts.key(&[state, record.subject.route.as_bytes()]);
+        let count = Table::KeyCounts.key(&[state, record.metadata.route.as_bytes()]);
         Self { indexes: indexes.into_iter().flatten().collect(), count }
     }
 

@@ -15,13 +15,13 @@ use table::Table;
 
 use super::{Result, Store, fixed, system_time, text};
 use crate::{
-    ledger::{Holder, Timestamp},
+    ledger::{LeaseId, Timestamp},
     random::random,
 };
 
 pub struct SledStore {
     disk: Disk,
-    holder: Holder,
+    holder: LeaseId,
     caller_secret: ArcSwap<[u8; 32]>,
 }
 
@@ -39,7 +39,7 @@ impl SledStore {
                 Ok(secret)
             })
             .await?;
-        Ok(Self { disk, holder: Holder(random()), caller_secret: ArcSwap::from_pointee(caller_secret) })
+        Ok(Self { disk, holder: LeaseId(random()), caller_secret: ArcSwap::from_pointee(caller_secret) })
     }
 }
 
@@ -49,16 +49,16 @@ impl Store for SledStore {
         system_time()
     }
 
-    fn holder(&self) -> Holder {
+    fn lease_id(&self) -> LeaseId {
         self.holder
     }
 
     /// The lock on the directory is the lease.
-    fn holds_lease(&self, holder: Holder) -> bool {
+    fn holds_lease(&self, holder: LeaseId) -> bool {
         holder == self.holder
     }
 
-    async fn lease_is_live(&self, holder: Holder) -> Result<bool> {
+    async fn lease_is_live(&self, holder: LeaseId) -> Result<bool> {
         Ok(holder == self.holder)
     }
 
@@ -72,12 +72,12 @@ impl Store for SledStore {
         Ok(())
     }
 
-    async fn notes(&self) -> Result<BTreeMap<String, String>> {
+    async fn all_meta(&self) -> Result<BTreeMap<String, String>> {
         let notes = self.disk.read(|snapshot| snapshot.scan(&Table::Notes.key(&[]), None, usize::MAX))?;
         notes.iter().map(|(name, value)| Ok((text(&name[1..])?, text(value)?))).collect()
     }
 
-    async fn set_note(&self, name: &str, value: &str) -> Result<()> {
+    async fn set_meta(&self, name: &str, value: &str) -> Result<()> {
         let (name, value) = (Table::Notes.key(&[name.as_bytes()]), value.to_owned());
         self.disk.write(move |transaction| transaction.put(&name, value.as_bytes())).await
     }

@@ -35,7 +35,7 @@ struct Export {
 impl Export {
     /// In this order, a copy of a running inbox holds no receipt without its event.
     async fn everything(&mut self) -> Result<()> {
-        for (name, value) in self.store.notes().await? {
+        for (name, value) in self.store.all_meta().await? {
             self.add(Item::Note { name, value }).await?;
         }
         self.keys().await?;

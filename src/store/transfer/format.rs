@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Totals;
 use crate::{
-    ledger::{Key, Record, Timestamp},
+    ledger::{Key, KeyRecord, Timestamp},
     store::inbox::{InboxEvent, Mark, Payload, Receipt},
 };
 
@@ -30,7 +30,7 @@ pub struct Header {
 #[serde(rename_all = "snake_case")]
 pub enum Item {
     Note { name: String, value: String },
-    Key { key: Key, record: Box<Record> },
+    Key { key: Key, record: Box<KeyRecord> },
     Receipt(Receipt),
     Event { event: Box<InboxEvent>, payload: Box<Payload> },
     Mark(Mark),

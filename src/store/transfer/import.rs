@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Header, Item};
 use crate::{
-    ledger::{Key, Record},
+    ledger::{Key, KeyRecord},
     store::{
         SharedStore, StoreError,
         inbox::{InboxItem, Restored},
@@ -59,8 +59,8 @@ pub async fn import(
     for item in items {
         match item {
             // Notes follow the running gate, such as the time of the last DELETE, so the store's own are the newer.
-            Item::Note { name, .. } if store.note(&name).await?.is_some() => imported.same += 1,
-            Item::Note { name, value } => imported.added += store.set_note(&name, &value).await.map(|()| 1)?,
+            Item::Note { name, .. } if store.meta(&name).await?.is_some() => imported.same += 1,
+            Item::Note { name, value } => imported.added += store.set_meta(&name, &value).await.map(|()| 1)?,
             Item::Key { key, record } => keys.push((key, record)),
             Item::Receipt(receipt) => inbox.push((format!("receipt {}", receipt.digest), InboxItem::Receipt(receipt))),
             Item::Event { event, payload } => {
@@ -95,7 +95,7 @@ async fn settle_secret(
     }
 }
 
-async fn add_key(store: &SharedStore, key: Key, record: &Record) -> Result<Restored, StoreError> {
+async fn add_key(store: &SharedStore, key: Key, record: &KeyRecord) -> Result<Restored, StoreError> {
     loop {
         if store.swap(key, None, Some(record)).await? {
             return Ok(Restored::Added);

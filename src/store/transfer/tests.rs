@@ -17,7 +17,7 @@ on_every_store!(a_copy_holds_everything, an_import_replaces_nothing);
 async fn filled(keys: u32) -> (Place, SharedStore) {
     let place = Place::sled().await;
     let store = place.open().await;
-    store.set_note("recipe", "{body.alias}").await.unwrap();
+    store.set_meta("recipe", "{body.alias}").await.unwrap();
     for number in 0..keys {
         let claim = claim("articles", &format!("line\n{number}"));
         let states = [done(&claim, vec![0xff; 1000]), unknown(&claim, Timestamp(5)), claim];
@@ -111,7 +111,7 @@ async fn an_export_that_fails_on_the_way_says_why() {
     let (_place, store) = filled(1).await;
     let mut pieces = export(store.clone()).await.unwrap();
     futures_util::FutureExt::now_or_never(store.close());
-    while store.notes().await.is_ok() {
+    while store.all_meta().await.is_ok() {
         std::thread::yield_now();
     }
     let flaw = decoded(&pieces.recv().await.unwrap()).err();

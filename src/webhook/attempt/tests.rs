@@ -5,7 +5,7 @@ use tokio::{io::AsyncReadExt, net::TcpListener};
 use super::*;
 use crate::{
     config::{Size, UpstreamSettings},
-    ledger::Holder,
+    ledger::LeaseId,
     request::{Head, Request},
     route::Captures,
     store::{self, Location},
@@ -32,11 +32,11 @@ async fn an_event_taken_under_a_lease_that_has_lapsed_is_not_sent() {
     let (arrival, _) = read_event("hooks", webhook, &request, &Captures::default(), None, 2);
     store.admit(arrival, payload::pack(&request, webhook.signer(), 0).unwrap()).await.unwrap();
     let mut event = store.take_due("hooks", 1, &[]).await.unwrap().remove(0);
-    event.take(Holder([0; 8]), store.now());
+    event.take(LeaseId([0; 8]), store.now());
 
     let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
     let (handler, timeout) = (Arc::new(Upstream::new(&UpstreamSettings::of(url))), Duration::from_secs(10));
-    let attempt = Attempt { event, route: route.clone(), handler, timeout, store, draining: CancellationToken::new() };
+    let attempt = Delivery { event, route: route.clone(), handler, timeout, store, draining: CancellationToken::new() };
     assert_eq!(attempt.send(webhook).await.0, Attempted::Nothing);
     assert_eq!(listener.accept().await.unwrap().0.read(&mut [0]).await.unwrap(), 0);
 }

@@ -71,7 +71,7 @@ async fn what_a_stopped_gate_held_is_taken_again(place: &Place) {
 
     let store = place.reopen(store).await;
     let again = take(&store).await.remove(0);
-    assert_eq!((again.id, again.attempts, again.holder()), (id, 2, Some(store.holder())));
+    assert_eq!((again.id, again.attempts, again.holder()), (id, 2, Some(store.lease_id())));
     assert!(again.lost_at.is_some());
     assert_eq!(report(&store, &earlier, Attempted::Delivered, AT_ONCE).await, Err(Refusal::Superseded));
 }

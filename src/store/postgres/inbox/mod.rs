@@ -56,7 +56,7 @@ impl InboxStore for PostgresStore {
             WHERE is_next AND route = $1 AND due_at <= $2 AND id <> ALL ($3)
                 AND (holder IS NULL OR holder = $4 OR NOT EXISTS (SELECT FROM oncegate_gates WHERE holder = event.holder))
             ORDER BY due_at, position LIMIT $5 FOR UPDATE SKIP LOCKED";
-        let (holder, busy): (_, Vec<_>) = (self.holder(), busy.iter().copied().map(number).collect());
+        let (holder, busy): (_, Vec<_>) = (self.lease_id(), busy.iter().copied().map(number).collect());
         self.run(async |client| {
             if !self.holds_lease(holder) {
                 return Ok(Vec::new());

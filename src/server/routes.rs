@@ -32,7 +32,7 @@ pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result
     let stored = refuse_orphaned_keys(store, config).await?;
     for (route, once) in config.routes.iter().filter_map(|route| Some((route, route.once()?))) {
         let (note, now) = (format!("recipe:{}", route.key_name()), route.key_recipe(once));
-        let before = store.note(&note).await?;
+        let before = store.meta(&note).await?;
         if before.as_ref() != Some(&now) {
             if before.is_some() && stored.contains_key(route.key_name()) {
                 tracing::warn!(
@@ -42,7 +42,7 @@ pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result
                     "the route's key template has changed, so repeats of earlier requests may get new keys"
                 );
             }
-            store.set_note(&note, &now).await?;
+            store.set_meta(&note, &now).await?;
         }
         if once.lookup.is_none() && !once.destination_deduplicates {
             tracing::warn!(

@@ -11,9 +11,9 @@ pub const NAMES: &[&str] = &["key", "namespace", "alias", "host"];
 
 /// Collects dotted paths of settings, each with what is wrong there.
 #[derive(Default)]
-pub struct Findings(pub Vec<(String, String)>);
+pub struct Diagnostics(pub Vec<(String, String)>);
 
-impl Findings {
+impl Diagnostics {
     pub fn require(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
         if !holds {
             self.0.push((path.into(), message.into()));

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use blake3::Hasher;
 
 use super::{Json, child_name, scan};
-use crate::fields::{FieldPath, Members, Step, push_string};
+use crate::document::{FieldPath, Members, Step, push_string};
 
 /// A list whose canonical form is longer is reduced to its digest: that of `[{},{},...]` is eleven times its text.
 const LONGEST_LIST: usize = 64 * 1024;
