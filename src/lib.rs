@@ -13,6 +13,7 @@ mod document;
 mod failpoint;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod inbox;
 mod ledger;
 mod memo;
 mod once;

@@ -17,7 +17,8 @@ use super::{
 };
 use crate::{
     document::normalize,
-    store::inbox::{EventChange, EventFilter, EventId, InboxEvent, Refusal},
+    inbox::{ChangeError, EventChange, EventId, InboxEvent},
+    store::inbox::EventFilter,
     telemetry::metrics::timed_store,
     webhook::label,
 };
@@ -126,7 +127,7 @@ impl Admin {
 
     pub async fn event(&self, id: EventId) -> Result<EventDetail> {
         let event = self.stored_event(id).await?;
-        let payload = timed_store("payload", self.store.payload(id)).await?.ok_or(Refusal::NotFound)?;
+        let payload = timed_store("payload", self.store.payload(id)).await?.ok_or(ChangeError::NotFound)?;
         Ok(EventDetail::of(&event, payload, &self.config.load()))
     }
 
@@ -181,7 +182,7 @@ impl Admin {
     }
 
     async fn stored_event(&self, id: EventId) -> Result<InboxEvent> {
-        Ok(timed_store("get", self.store.event(id)).await?.ok_or(Refusal::NotFound)?)
+        Ok(timed_store("get", self.store.event(id)).await?.ok_or(ChangeError::NotFound)?)
     }
 }
 
@@ -189,13 +190,13 @@ fn entry_name(text: &str) -> String {
     label(&normalize(text))
 }
 
-impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
+impl From<ChangeError> for ApiError {
+    fn from(refusal: ChangeError) -> Self {
         let detail = format!("Nothing was done: {refusal}.");
         match refusal {
-            Refusal::NotFound => Self::not_found(detail),
-            Refusal::BeingDelivered | Refusal::Superseded => Self::conflict("in_flight", detail),
-            Refusal::BelowMark(_) | Refusal::Removed(_) => Self::conflict("stale", detail),
+            ChangeError::NotFound => Self::not_found(detail),
+            ChangeError::BeingDelivered | ChangeError::Superseded => Self::conflict("in_flight", detail),
+            ChangeError::BelowMark(_) | ChangeError::Removed(_) => Self::conflict("stale", detail),
         }
     }
 }

@@ -16,7 +16,7 @@ use super::{
     Admin, ApiError, Result,
     api::{Api, Operation},
 };
-use crate::store::transfer::{self, Decoder, Flaw, ImportError, Imported, MEDIA_TYPE, WhichSecret};
+use crate::store::transfer::{self, DecodeError, Decoder, ImportError, Imported, MEDIA_TYPE, WhichSecret};
 
 /// The command sends an export in parts of about a megabyte, but one event can be much larger.
 const LARGEST_IMPORT: usize = 128 << 20;
@@ -49,7 +49,7 @@ async fn import(State(admin): State<Admin>, Query(query): Query<ImportQuery>, bo
         let detail = "The body is over 128 MiB or was cut off. `oncegate store import` sends an export in parts.";
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail)
     })?;
-    let flawed = |flaw: Flaw| ApiError::invalid(format!("The body cannot be imported: {flaw}."));
+    let flawed = |flaw: DecodeError| ApiError::invalid(format!("The body cannot be imported: {flaw}."));
     let mut decoder = Decoder::default();
     let mut items = decoder.push(&body).map_err(flawed)?;
     let (header, last) = decoder.finish().map_err(flawed)?;

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     admin::{Dropped, EventDetail, EventPage, EventSummary, RevisionsReset},
-    store::inbox::{EventId, EventState},
+    inbox::{EventId, EventState},
 };
 
 #[derive(clap::Args)]

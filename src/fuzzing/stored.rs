@@ -8,7 +8,7 @@ use crate::{
     ledger::{Key, KeyRecord, Policy, Timestamp, next_step},
     store::{
         decode_record, encode_record,
-        transfer::{Decoder, Encoder, Flaw, Header, Item},
+        transfer::{DecodeError, Decoder, Encoder, Header, Item},
     },
 };
 
@@ -32,7 +32,7 @@ pub fn stored(input: &[u8]) {
     assert_eq!(import(&encoder.finish(), piece), Ok(items));
 }
 
-fn import(export: &[u8], piece: usize) -> Result<Vec<Item>, Flaw> {
+fn import(export: &[u8], piece: usize) -> Result<Vec<Item>, DecodeError> {
     let (mut decoder, mut items) = (Decoder::default(), Vec::new());
     for piece in export.chunks(piece) {
         items.extend(decoder.push(piece)?);

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::message;
 use crate::{
+    inbox::Revision,
     ledger::Timestamp,
-    signature::{Message, Sender, Signer},
-    store::inbox::Revision,
+    signature::{Sender, SignedRequest, Signer},
 };
 
 const NOW: Timestamp = Timestamp(1_767_225_600_000);
@@ -26,7 +26,7 @@ pub fn signature(input: &[u8]) {
     let keys = SECRETS.map(|secret| Signer::key(profile.scheme, secret).expect("they suit every sender"));
     let signer = Signer::new(profile.scheme, names, keys.into(), Duration::from_secs(300));
 
-    let verify = |headers: &_| signer.verify(&Message { method: "POST", target, headers, body: &body }, NOW);
+    let verify = |headers: &_| signer.verify(&SignedRequest { method: "POST", target, headers, body: &body }, NOW);
     let _ = verify(&headers).map_err(|refusal| refusal.to_string());
     for (_, value) in headers.iter_mut().filter(|(name, _)| signer.is_signature(name)) {
         *value = http::HeaderValue::from_static(signer.blanked(value));

@@ -9,7 +9,7 @@ use crate::{
     problem::{Code, Problem},
     request::{Head, Methods},
     telemetry::metrics::{self, start_at_zero},
-    webhook::{Admitted, Taken},
+    webhook::{Acceptance, AcceptedEvent},
 };
 
 pub fn start_series(config: &Config) {
@@ -108,10 +108,10 @@ pub fn refused(config: &Config, route: Option<&Route>, problem: &Problem) {
     }
 }
 
-pub fn webhook(config: &Config, route: &Route, admitted: &Admitted, status: u16, started: Instant) {
-    let Admitted { taken, entry, revision, unreadable } = admitted;
-    let (route, outcome) = (route.name.as_str(), taken.name());
-    let event = if let Taken::Queued(id) = taken { Some(id) } else { None };
+pub fn webhook(config: &Config, route: &Route, admitted: &AcceptedEvent, status: u16, started: Instant) {
+    let AcceptedEvent { acceptance, entry, revision, unreadable } = admitted;
+    let (route, outcome) = (route.name.as_str(), acceptance.name());
+    let event = if let Acceptance::Queued(id) = acceptance { Some(id) } else { None };
     metrics::WEBHOOKS.with_label_values(&[route, outcome]).inc();
     if event.is_some() && unreadable.is_some() {
         metrics::UNORDERED.with_label_values(&[route]).inc();

@@ -11,7 +11,7 @@ use crate::{
     request::{Head, Request},
     route::Matched,
     signature::Verified,
-    webhook::Taken,
+    webhook::Acceptance,
 };
 
 impl Proxy {
@@ -37,8 +37,8 @@ impl Proxy {
     ) -> Result<Response, Problem> {
         let verified = verified.map_or_else(|| self.inbox.verify(webhook, &request.head, &request.sent), Ok)?;
         let admitted = self.inbox.admit(matched, webhook, request, verified).await?;
-        let status = if matches!(admitted.taken, Taken::Queued(_)) { 202 } else { 200 };
+        let status = if matches!(admitted.acceptance, Acceptance::Queued(_)) { 202 } else { 200 };
         report::webhook(config, &matched.route, &admitted, status, started);
-        Ok(Response::json(status, &json!({ admitted.taken.name(): true })))
+        Ok(Response::json(status, &json!({ admitted.acceptance.name(): true })))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Message, text_of};
+use super::{SignedRequest, header_text};
 
 pub const TIMESTAMP: HeaderName = HeaderName::from_static("x-contentful-timestamp");
 const SIGNED_HEADERS: HeaderName = HeaderName::from_static("x-contentful-signed-headers");
@@ -38,13 +38,13 @@ const IN_URI: &AsciiSet = &CONTROLS
     .add(b'}');
 
 /// Everything that is signed ahead of the body.
-pub fn head(message: &Message) -> Vec<u8> {
+pub fn head(request: &SignedRequest) -> Vec<u8> {
     let line = |name: &String| {
-        let values: Vec<_> = message.headers.get_all(name).iter().map(HeaderValue::as_bytes).collect();
+        let values: Vec<_> = request.headers.get_all(name).iter().map(HeaderValue::as_bytes).collect();
         [name.as_bytes(), b":", &values.join(&b", "[..])].concat()
     };
-    let lines: Vec<_> = signed_names(message.headers).iter().map(line).collect();
-    [message.method.as_bytes(), escaped(message.target).as_bytes(), &lines.join(&b';'), b""].join(&b'\n')
+    let lines: Vec<_> = signed_names(request.headers).iter().map(line).collect();
+    [request.method.as_bytes(), escaped(request.target).as_bytes(), &lines.join(&b';'), b""].join(&b'\n')
 }
 
 /// Makes the list of signed headers name only those that `headers` still has.
@@ -53,9 +53,9 @@ pub fn update_list(headers: &mut HeaderMap) {
     headers.insert(SIGNED_HEADERS, list.parse().expect("header names make a header value"));
 }
 
-/// The time and the list are signed whether or not the list says so.
+/// The timestamp header and the list of signed headers are always signed, even if the list leaves them out.
 fn signed_names(headers: &HeaderMap) -> BTreeSet<String> {
-    let listed = text_of(headers, &SIGNED_HEADERS).unwrap_or_default().split(',').map(str::trim);
+    let listed = header_text(headers, &SIGNED_HEADERS).unwrap_or_default().split(',').map(str::trim);
     let present = listed.filter(|name| headers.contains_key(*name)).map(str::to_ascii_lowercase);
     present.chain([TIMESTAMP.to_string(), SIGNED_HEADERS.to_string()]).collect()
 }

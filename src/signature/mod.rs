@@ -10,7 +10,7 @@ use std::{fmt, time::Duration};
 
 use hmac::{Hmac, KeyInit, Mac};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use scheme::{Covers, Encoding, Layout, Scheme, Unit};
+use scheme::{Encoding, HeaderLayout, Scheme, SignedContent, TimeUnit};
 pub use senders::Sender;
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
@@ -23,25 +23,25 @@ const BEARER: &str = "Bearer ";
 pub struct Signer {
     /// `None` if the header holds the secret itself.
     scheme: Option<Scheme>,
-    /// The names that the header goes by. The first that is present counts.
+    /// The possible names of the signature header. The first one that a request has is verified.
     names: Vec<HeaderName>,
     keys: Vec<Vec<u8>>,
     window: Duration,
 }
 
-pub struct Message<'a> {
+pub struct SignedRequest<'a> {
     pub method: &'a str,
     pub target: &'a str,
     pub headers: &'a HeaderMap,
-    /// As it was sent, still compressed if it was.
+    /// The body as it was sent, still compressed if it was.
     pub body: &'a [u8],
 }
 
 #[derive(Debug)]
 pub struct Verified {
-    /// Which of the secrets matched.
+    /// The index of the secret that matched.
     pub secret: usize,
-    /// A hash of what was signed, if that includes a time. Unlike the header, it cannot be spelled another way.
+    /// A hash of the signed bytes, if they include a time. It identifies a replay even if the header is respelled.
     pub signed: Option<[u8; 32]>,
 }
 
@@ -64,9 +64,11 @@ pub enum BadSignature {
 impl Signer {
     /// The key that a secret stands for, or what is wrong with the secret.
     pub fn key(scheme: Option<Scheme>, secret: &str) -> Result<Vec<u8>, &'static str> {
+        if secret.trim().is_empty() {
+            return Err("is empty, which would let anyone sign; give the sender's secret");
+        }
         match scheme {
-            _ if secret.trim().is_empty() => Err("is empty, which would let anyone sign; give the sender's secret"),
-            Some(scheme) => scheme.covers.key(secret),
+            Some(scheme) => scheme.content.key(secret),
             None if secret.trim() == secret && HeaderValue::from_str(secret).is_ok() => Ok(secret.into()),
             None => Err("cannot stand in a header; remove line breaks, and spaces at either end"),
         }
@@ -85,27 +87,29 @@ impl Signer {
         self.names.contains(name)
     }
 
-    pub fn verify(&self, message: &Message, now: Timestamp) -> Result<Verified, BadSignature> {
-        let header = self.names.iter().find(|name| message.headers.contains_key(*name));
+    pub fn verify(&self, request: &SignedRequest, now: Timestamp) -> Result<Verified, BadSignature> {
+        let header = self.names.iter().find(|name| request.headers.contains_key(*name));
         let header = header.ok_or_else(|| BadSignature::Missing(self.names[0].clone()))?;
         let wrong = || BadSignature::Wrong(header.clone());
         let Some(scheme) = self.scheme else {
-            let (secret, _) = self.match_token(&message.headers[header]).ok_or_else(wrong)?;
+            let (secret, _) = self.match_token(&request.headers[header]).ok_or_else(wrong)?;
             return Ok(Verified { secret, signed: None });
         };
 
-        let (time, signatures) = scheme.layout.read(message.headers, header);
-        let time = scheme.covers.time_header(header).map_or(time, |name| text_of(message.headers, &name));
-        let time = time.unwrap_or_default();
-        let signed_at = scheme.covers.unit().map(|unit| parse_time(time, unit));
+        let (time, signatures) = scheme.layout.read(request.headers, header);
+        let time = match scheme.content.time_header(header) {
+            Some(name) => header_text(request.headers, &name).unwrap_or_default(),
+            None => time.unwrap_or_default(),
+        };
+        let signed_at = scheme.content.unit().map(|unit| parse_time(time, unit));
         let signatures: Vec<_> = signatures.into_iter().filter_map(|text| scheme.encoding.decode(text)).collect();
         if signatures.is_empty() || signed_at == Some(None) {
             return Err(BadSignature::Malformed(header.clone()));
         }
 
-        let (before, after) = scheme.covers.around_body(message, header, time);
+        let (before, after) = scheme.content.around_body(request, header, time);
         let is_listed = |expected: Vec<u8>| signatures.iter().any(|given| bool::from(given.ct_eq(&expected)));
-        let secret = self.keys.iter().position(|key| is_listed(mac(key, [&before, message.body, &after])));
+        let secret = self.keys.iter().position(|key| is_listed(mac(key, [&before, request.body, &after])));
         let secret = secret.ok_or_else(wrong)?;
 
         let Some(signed_at) = signed_at.flatten() else {
@@ -115,11 +119,11 @@ impl Signer {
         if off_by > self.window {
             return Err(BadSignature::OutsideWindow { off_by, window: self.window });
         }
-        let signed = blake3::Hasher::new().update(&before).update(message.body).update(&after).finalize();
+        let signed = blake3::Hasher::new().update(&before).update(request.body).update(&after).finalize();
         Ok(Verified { secret, signed: Some(signed.into()) })
     }
 
-    /// The secret that matches, and what stands before it. Hashes are compared so that lengths do not show.
+    /// The index of the matching secret, and its prefix in the header. Comparing hashes hides the length of a secret.
     fn match_token(&self, value: &HeaderValue) -> Option<(usize, &'static str)> {
         ["", BEARER].into_iter().find_map(|prefix| {
             let given = blake3::hash(value.as_bytes().strip_prefix(prefix.as_bytes())?);
@@ -129,10 +133,14 @@ impl Signer {
 
     /// What may be stored in the place of a signature header's value: enough for `sign`, and nothing secret.
     pub fn blanked(&self, value: &HeaderValue) -> &'static str {
-        self.scheme.is_none().then(|| self.match_token(value)).flatten().map_or("", |(_, prefix)| prefix)
+        if self.scheme.is_some() {
+            return "";
+        }
+        self.match_token(value).map_or("", |(_, prefix)| prefix)
     }
 
-    /// Fills in the blanked signature as the sender would now, with `secret` and, where verifiers allow, the rest.
+    /// Fills in the blanked signature as the sender would now. It signs with `secret`, and also with the route's other
+    /// secrets if the scheme allows several signatures.
     pub fn sign(
         &self,
         method: &str,
@@ -153,22 +161,24 @@ impl Signer {
             return;
         };
 
-        let time = scheme.covers.unit().map_or(0, |unit| now.0 / unit as i64);
+        let time = scheme.content.unit().map_or(0, |unit| now.0 / unit as i64);
         let others = (0..self.keys.len()).filter(|&other| scheme.lists_several && other != secret);
         let keys: Vec<_> = [secret].into_iter().chain(others).map(|index| &self.keys[index]).collect();
-        let verified_id = headers.get(scheme::sibling(names[0], "id")).cloned();
+        let verified_id = headers.get(scheme::related_header(names[0], "id")).cloned();
         for header in names {
-            if let Some(name) = scheme.covers.time_header(header) {
+            if let Some(name) = scheme.content.time_header(header) {
                 headers.insert(name, time.into());
             }
-            match (scheme.covers, &verified_id) {
-                (Covers::Request, _) => canonical::update_list(headers),
-                // Only one family of headers was verified, and another must not get an id of its own signed.
-                (Covers::IdTimeAndBody, Some(id)) => drop(headers.insert(scheme::sibling(header, "id"), id.clone())),
+            match (scheme.content, &verified_id) {
+                (SignedContent::Request, _) => canonical::update_list(headers),
+                // Only one family of headers (`webhook-` or `svix-`) was verified, so only its id may be signed.
+                (SignedContent::IdTimeAndBody, Some(id)) => {
+                    drop(headers.insert(scheme::related_header(header, "id"), id.clone()))
+                }
                 _ => {}
             }
-            let (message, time) = (Message { method, target, headers, body }, time.to_string());
-            let (before, after) = scheme.covers.around_body(&message, header, &time);
+            let (request, time) = (SignedRequest { method, target, headers, body }, time.to_string());
+            let (before, after) = scheme.content.around_body(&request, header, &time);
             let signature = |key: &&Vec<u8>| scheme.encoding.encode(&mac(key, [&before, body, &after]));
             let value = scheme.layout.write(&time, &keys.iter().map(signature).collect::<Vec<_>>());
             headers.insert(header, value.parse().expect("signatures are printable"));
@@ -176,7 +186,7 @@ impl Signer {
     }
 }
 
-/// Leaves the keys out.
+/// Leaves the keys out, since they are secret.
 impl fmt::Debug for Signer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Signer").field("scheme", &self.scheme).finish_non_exhaustive()
@@ -189,12 +199,13 @@ fn mac(key: &[u8], pieces: [&[u8]; 3]) -> Vec<u8> {
     mac.finalize().into_bytes().to_vec()
 }
 
-/// Only the plain spelling: where the time follows the body, a leading zero could be taken from the body's end.
-fn parse_time(text: &str, unit: Unit) -> Option<Timestamp> {
+/// Accepts only the canonical spelling. Where the time follows the body, a forger could otherwise move a zero from the
+/// end of the body to the start of the time.
+fn parse_time(text: &str, unit: TimeUnit) -> Option<Timestamp> {
     let count = text.parse::<i64>().ok().filter(|count| count.to_string() == text)?;
     Some(Timestamp(count.saturating_mul(unit as i64)))
 }
 
-fn text_of<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+fn header_text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }

@@ -6,24 +6,24 @@ use base64::{
 };
 use http::{HeaderMap, HeaderName};
 
-use super::{Message, canonical, text_of};
+use super::{SignedRequest, canonical, header_text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scheme {
-    pub covers: Covers,
-    pub layout: Layout,
+    pub content: SignedContent,
+    pub layout: HeaderLayout,
     pub encoding: Encoding,
     /// Whether the sender's own verifiers accept a header with several signatures.
     pub lists_several: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Covers {
+pub enum SignedContent {
     Body,
     /// `T.body`
-    TimeAndBody(Unit),
+    TimeAndBody(TimeUnit),
     /// The body, and `T` straight after it.
-    BodyAndTime(Unit),
+    BodyAndTime(TimeUnit),
     /// `id.T.body`, with the id and the seconds in headers of their own. The key is written in base64.
     IdTimeAndBody,
     /// The method, the target, some headers and the body, with the milliseconds in one of those headers.
@@ -31,7 +31,7 @@ pub enum Covers {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
+pub enum HeaderLayout {
     /// `t=T,v1=S`
     TimeFirst,
     /// `sha256=S, t=T`
@@ -41,7 +41,7 @@ pub enum Layout {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
+pub enum TimeUnit {
     Seconds = 1000,
     Milliseconds = 1,
 }
@@ -53,34 +53,34 @@ pub enum Encoding {
     Base64Url,
 }
 
-impl Covers {
-    pub fn unit(self) -> Option<Unit> {
+impl SignedContent {
+    pub fn unit(self) -> Option<TimeUnit> {
         match self {
             Self::Body => None,
             Self::TimeAndBody(unit) | Self::BodyAndTime(unit) => Some(unit),
-            Self::IdTimeAndBody => Some(Unit::Seconds),
-            Self::Request => Some(Unit::Milliseconds),
+            Self::IdTimeAndBody => Some(TimeUnit::Seconds),
+            Self::Request => Some(TimeUnit::Milliseconds),
         }
     }
 
     /// The header that holds the time, unless it stands in `header` beside the signature.
     pub fn time_header(self, header: &HeaderName) -> Option<HeaderName> {
         match self {
-            Self::IdTimeAndBody => Some(sibling(header, "timestamp")),
+            Self::IdTimeAndBody => Some(related_header(header, "timestamp")),
             Self::Request => Some(canonical::TIMESTAMP),
             _ => None,
         }
     }
 
     /// The signed bytes that come before and after the body.
-    pub fn around_body(self, message: &Message, header: &HeaderName, time: &str) -> (Vec<u8>, Vec<u8>) {
-        let id = || text_of(message.headers, &sibling(header, "id")).unwrap_or_default();
+    pub fn around_body(self, request: &SignedRequest, header: &HeaderName, time: &str) -> (Vec<u8>, Vec<u8>) {
+        let id = || header_text(request.headers, &related_header(header, "id")).unwrap_or_default();
         match self {
             Self::Body => (Vec::new(), Vec::new()),
             Self::TimeAndBody(_) => (format!("{time}.").into(), Vec::new()),
             Self::BodyAndTime(_) => (Vec::new(), time.into()),
             Self::IdTimeAndBody => (format!("{}.{time}.", id()).into(), Vec::new()),
-            Self::Request => (canonical::head(message), Vec::new()),
+            Self::Request => (canonical::head(request), Vec::new()),
         }
     }
 
@@ -93,13 +93,13 @@ impl Covers {
     }
 }
 
-/// `svix-id` for `svix-signature`.
-pub fn sibling(header: &HeaderName, ending: &str) -> HeaderName {
+/// Another header of the same family, such as `svix-id` for `svix-signature`.
+pub fn related_header(header: &HeaderName, ending: &str) -> HeaderName {
     let family = header.as_str().strip_suffix("signature").unwrap_or("webhook-");
     format!("{family}{ending}").parse().expect("both halves are parts of header names")
 }
 
-impl Layout {
+impl HeaderLayout {
     /// The time, if the header has one, and the signatures.
     pub fn read<'a>(self, headers: &'a HeaderMap, header: &HeaderName) -> (Option<&'a str>, Vec<&'a str>) {
         let (prefix, separators): (_, &[char]) = match self {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Covers, Encoding, Layout, Scheme, Unit};
+use super::{Encoding, HeaderLayout, Scheme, SignedContent, TimeUnit};
 
 /// Who sends the webhooks. It decides how they are signed, and supplies the defaults that depend on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -22,7 +22,7 @@ pub enum Sender {
 }
 
 /// An empty template means that the sender has no such field.
-pub struct Profile {
+pub struct SenderProfile {
     /// `None` if the header holds the secret itself.
     pub scheme: Option<Scheme>,
     pub headers: &'static [&'static str],
@@ -37,7 +37,7 @@ pub struct Profile {
 }
 
 impl Sender {
-    pub fn profile(self) -> &'static Profile {
+    pub fn profile(self) -> &'static SenderProfile {
         match self {
             Self::Generic => &GENERIC,
             Self::Sanity => &SANITY,
@@ -52,15 +52,15 @@ impl Sender {
     }
 }
 
-const fn one(covers: Covers, layout: Layout, encoding: Encoding) -> Option<Scheme> {
-    Some(Scheme { covers, layout, encoding, lists_several: false })
+const fn one_signature(content: SignedContent, layout: HeaderLayout, encoding: Encoding) -> Option<Scheme> {
+    Some(Scheme { content, layout, encoding, lists_several: false })
 }
 
-const fn several(covers: Covers, layout: Layout, encoding: Encoding) -> Option<Scheme> {
-    Some(Scheme { covers, layout, encoding, lists_several: true })
+const fn several_signatures(content: SignedContent, layout: HeaderLayout, encoding: Encoding) -> Option<Scheme> {
+    Some(Scheme { content, layout, encoding, lists_several: true })
 }
 
-const NOTHING: Profile = Profile {
+const EMPTY: SenderProfile = SenderProfile {
     scheme: None,
     headers: &[],
     delivery_id: "",
@@ -72,8 +72,8 @@ const NOTHING: Profile = Profile {
     event_names_kind: false,
 };
 
-const GENERIC: Profile = Profile {
-    scheme: one(Covers::TimeAndBody(Unit::Seconds), Layout::TimeFirst, Encoding::Hex),
+const GENERIC: SenderProfile = SenderProfile {
+    scheme: one_signature(SignedContent::TimeAndBody(TimeUnit::Seconds), HeaderLayout::TimeFirst, Encoding::Hex),
     headers: &["x-cms-signature"],
     delivery_id: "{body.deliveryId}",
     entry: "{body.entryId}",
@@ -81,24 +81,28 @@ const GENERIC: Profile = Profile {
     revision: "{body.revision}",
     event: "{body.event}",
     removals: &["unpublish", "delete"],
-    ..NOTHING
+    ..EMPTY
 };
 
-const SANITY: Profile = Profile {
-    scheme: one(Covers::TimeAndBody(Unit::Milliseconds), Layout::TimeFirst, Encoding::Base64Url),
+const SANITY: SenderProfile = SenderProfile {
+    scheme: one_signature(
+        SignedContent::TimeAndBody(TimeUnit::Milliseconds),
+        HeaderLayout::TimeFirst,
+        Encoding::Base64Url,
+    ),
     headers: &["sanity-webhook-signature"],
     delivery_id: "{header.idempotency-key}",
     entry: "{body._id|header.sanity-document-id}",
     scope: "{header.sanity-dataset}",
-    // `_rev` is random.
+    // Sanity's `_rev` is random, so it cannot order events.
     revision: "{body._updatedAt}",
     event: "{header.sanity-operation}",
     removals: &["delete"],
-    ..NOTHING
+    ..EMPTY
 };
 
-const CONTENTFUL: Profile = Profile {
-    scheme: one(Covers::Request, Layout::Prefixed(""), Encoding::Hex),
+const CONTENTFUL: SenderProfile = SenderProfile {
+    scheme: one_signature(SignedContent::Request, HeaderLayout::Prefixed(""), Encoding::Hex),
     headers: &["x-contentful-signature"],
     delivery_id: "{header.x-contentful-idempotency-key}",
     entry: "{body.sys.id}",
@@ -110,36 +114,36 @@ const CONTENTFUL: Profile = Profile {
 };
 
 // Here and for Stripe there is no revision: their events are facts, and an older one must still be delivered.
-const STANDARD: Profile = Profile {
-    scheme: several(Covers::IdTimeAndBody, Layout::Prefixed("v1,"), Encoding::Base64),
+const STANDARD: SenderProfile = SenderProfile {
+    scheme: several_signatures(SignedContent::IdTimeAndBody, HeaderLayout::Prefixed("v1,"), Encoding::Base64),
     headers: &["webhook-signature", "svix-signature"],
     delivery_id: "{header.webhook-id|header.svix-id}",
     entry: "{body.data.id}",
     event: "{body.type}",
     removals: &["unpublished", "deleted"],
-    ..NOTHING
+    ..EMPTY
 };
 
-const STRIPE: Profile = Profile {
-    scheme: several(Covers::TimeAndBody(Unit::Seconds), Layout::TimeFirst, Encoding::Hex),
+const STRIPE: SenderProfile = SenderProfile {
+    scheme: several_signatures(SignedContent::TimeAndBody(TimeUnit::Seconds), HeaderLayout::TimeFirst, Encoding::Hex),
     headers: &["stripe-signature"],
     delivery_id: "{body.id}",
     entry: "{body.data.object.id}",
     event: "{body.type}",
     removals: &["deleted"],
-    ..NOTHING
+    ..EMPTY
 };
 
-const GITHUB: Profile = Profile {
-    scheme: one(Covers::Body, Layout::Prefixed("sha256="), Encoding::Hex),
+const GITHUB: SenderProfile = SenderProfile {
+    scheme: one_signature(SignedContent::Body, HeaderLayout::Prefixed("sha256="), Encoding::Hex),
     headers: &["x-hub-signature-256"],
     delivery_id: "{header.x-github-delivery}",
     event: "{header.x-github-event}",
-    ..NOTHING
+    ..EMPTY
 };
 
-const SHOPIFY: Profile = Profile {
-    scheme: one(Covers::Body, Layout::Prefixed(""), Encoding::Base64),
+const SHOPIFY: SenderProfile = SenderProfile {
+    scheme: one_signature(SignedContent::Body, HeaderLayout::Prefixed(""), Encoding::Base64),
     headers: &["x-shopify-hmac-sha256", "shopify-hmac-sha256"],
     delivery_id: "{header.x-shopify-webhook-id|header.shopify-webhook-id}",
     entry: "{body.id}",
@@ -150,24 +154,24 @@ const SHOPIFY: Profile = Profile {
     event_names_kind: true,
 };
 
-const GHOST: Profile = Profile {
-    scheme: one(Covers::BodyAndTime(Unit::Milliseconds), Layout::TimeLast, Encoding::Hex),
+const GHOST: SenderProfile = SenderProfile {
+    scheme: one_signature(SignedContent::BodyAndTime(TimeUnit::Milliseconds), HeaderLayout::TimeLast, Encoding::Hex),
     headers: &["x-ghost-signature"],
     // The `*` is `post`, `page`, `tag` or `member`. A deleted one stands only under `previous`.
     entry: "{body.*.current.id|body.*.previous.id}",
     revision: "{body.*.current.updated_at|body.*.previous.updated_at}",
     event: "{body.event}",
     removals: &["unpublished", "deleted"],
-    ..NOTHING
+    ..EMPTY
 };
 
-// The fields are Strapi's.
-const TOKEN: Profile = Profile {
+// The default fields are those of Strapi's events.
+const TOKEN: SenderProfile = SenderProfile {
     headers: &["authorization"],
     entry: "{body.entry.id}",
     scope: "{body.model}",
     revision: "{body.entry.updatedAt}",
     event: "{body.event}",
     removals: &["unpublish", "delete"],
-    ..NOTHING
+    ..EMPTY
 };

@@ -37,8 +37,8 @@ impl Vector {
     }
 
     fn verify(&self, signer: &Signer, headers: &HeaderMap, seconds_later: i64) -> Result<Verified, BadSignature> {
-        let message = Message { method: &self.method, target: &self.path, headers, body: self.body.as_bytes() };
-        signer.verify(&message, Timestamp((self.signed_at_unix + seconds_later) * 1000))
+        let request = SignedRequest { method: &self.method, target: &self.path, headers, body: self.body.as_bytes() };
+        signer.verify(&request, Timestamp((self.signed_at_unix + seconds_later) * 1000))
     }
 }
 
@@ -106,7 +106,10 @@ fn a_fresh_signature_holds_long_after_the_senders_has_aged() {
 
 fn verify(signer: &Signer, header: &str, body: &str) -> Result<Verified, BadSignature> {
     let headers = HeaderMap::from_iter([(signer.names[0].clone(), header.parse().unwrap())]);
-    signer.verify(&Message { method: "POST", target: "/", headers: &headers, body: body.as_bytes() }, Timestamp(1000))
+    signer.verify(
+        &SignedRequest { method: "POST", target: "/", headers: &headers, body: body.as_bytes() },
+        Timestamp(1000),
+    )
 }
 
 #[test]

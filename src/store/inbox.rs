@@ -1,73 +1,66 @@
-//! The part of a store that holds webhook events.
-//!
-//! The rules are plain functions: [`Arrival::judge`], [`InboxEvent::take`] and [`EventChange::apply`]. A store reads
-//! what they ask for, calls them and writes what they return, all in one transaction.
-
-mod admit;
-mod change;
-mod records;
-mod revision;
+//! The part of a store that holds webhook events. The rules that it runs are in [`crate::inbox`].
 
 use std::collections::BTreeMap;
 
-pub use admit::{Admission, Arrival, Backlog, Facts};
 use async_trait::async_trait;
-pub use change::{Attempted, EventChange, Refusal, Schedule};
-pub use records::{Digest, Entry, EventId, EventState, InboxEvent, Mark, Payload, Receipt, Turn};
-pub use revision::Revision;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
-use crate::ledger::Timestamp;
+use crate::{
+    inbox::{
+        Admission, ChangeResult, Digest, EventChange, EventId, EventState, HighWaterMark, InboxEvent, IncomingEvent,
+        Payload, Receipt,
+    },
+    ledger::Timestamp,
+};
 
 #[async_trait]
-pub trait InboxStore {
-    /// Gathers the [`Facts`], and stores the ruling of [`Arrival::judge`] and, with its event, the payload.
-    /// Arrivals that share a digest or an entry are judged one after the other.
-    async fn admit(&self, arrival: Arrival, payload: Payload) -> Result<Admission>;
+pub trait InboxStore: Send + Sync {
+    /// Stores what [`IncomingEvent::decide`] returns, and the payload if the event is queued.
+    /// Events that share a digest or an entry are admitted one after the other.
+    async fn admit(&self, incoming: IncomingEvent, payload: Payload) -> Result<Admission>;
 
     /// Applies [`InboxEvent::take`] to up to `limit` events of `route`, earliest `due_at` first, and returns them.
     ///
-    /// An event can be taken if it has a [`Turn`] that is due, no event of its entry has a turn at a lower position,
-    /// and no other gate with a live lease holds it. `busy` lists what this gate is working on, which is left alone.
-    /// Anything else under this gate's name was left by a write that failed, and is taken again.
+    /// An event can be taken if its slot is due, it is first in its entry's queue, and no other gate holds it under a
+    /// live lease. `busy` lists the events that this gate is delivering, which are skipped. Any other event under this
+    /// gate's lease was left behind by a failed write, and is taken again.
     async fn take_due(&self, route: &str, limit: usize, busy: &[EventId]) -> Result<Vec<InboxEvent>>;
 
-    /// Stores the result of [`EventChange::apply`], in turn with the arrivals for the event's entry, and returns it.
-    /// `None` removes the event and its payload.
-    async fn change_event(&self, id: EventId, change: EventChange) -> Result<Changed>;
+    /// Stores and returns the result of [`EventChange::apply`], where `None` removes the event and its payload.
+    /// It never overlaps with an admission for the same entry.
+    async fn change_event(&self, id: EventId, change: EventChange) -> Result<ChangeResult>;
 
     async fn event(&self, id: EventId) -> Result<Option<InboxEvent>>;
 
     async fn payload(&self, id: EventId) -> Result<Option<Payload>>;
 
-    /// Matching events in the order of their ids. Listing `queued` or `dead` ones does not read the `delivered`.
+    /// Matching events in the order of their ids. Listing `queued` or `dead` events does not read the `delivered` ones.
     async fn events(&self, filter: &EventFilter) -> Result<Vec<InboxEvent>>;
 
-    /// Removes the marks of a route, or only those whose `entry.name` is `entry`. Says how many there were.
+    /// Removes a route's high-water marks, or only those whose `entry.name` is `entry`, and returns their number.
     async fn reset_marks(&self, route: &str, entry: Option<&str>) -> Result<u64>;
 
-    /// Removes up to about `limit` receipts, marks and events whose `expires_at` has passed. Says how many.
+    /// Removes up to about `limit` receipts, marks and events whose `expires_at` has passed, and returns their number.
     async fn expire_inbox(&self, limit: usize) -> Result<u64>;
 
     /// Cheap enough to call every few seconds, whatever the size of the store.
     async fn inbox_counts(&self) -> Result<InboxCounts>;
-
-    /// Receipts above `after`, in the order of their digests.
-    ///
-    /// A copy of a running inbox reads receipts, then events, then marks. It then holds no receipt without its
-    /// event, and no event above its entry's mark.
-    async fn receipts(&self, after: Option<Digest>, limit: usize) -> Result<Vec<Receipt>>;
-
-    /// Marks above `after`, in the order of `entry.key`.
-    async fn marks(&self, after: Option<Digest>, limit: usize) -> Result<Vec<Mark>>;
-
-    /// Adds items as they are, and never replaces one. Numbers given out later lie above every restored id and
-    /// position. Says for each item what became of it.
-    async fn restore_inbox(&self, items: Vec<InboxItem>) -> Result<Vec<Restored>>;
 }
 
-pub type Changed = std::result::Result<Option<InboxEvent>, Refusal>;
+/// What only an export or an import of the inbox needs.
+#[async_trait]
+pub trait InboxTransfer: Send + Sync {
+    /// Receipts above `after`, in the order of their digests.
+    async fn receipts(&self, after: Option<Digest>, limit: usize) -> Result<Vec<Receipt>>;
+
+    /// High-water marks above `after`, in the order of `entry.key`.
+    async fn marks(&self, after: Option<Digest>, limit: usize) -> Result<Vec<HighWaterMark>>;
+
+    /// Adds items unchanged, never replaces one, and returns an outcome for each. Sequence numbers that are given out
+    /// later are above every restored id and position.
+    async fn restore_inbox(&self, items: Vec<InboxItem>) -> Result<Vec<RestoreOutcome>>;
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct EventFilter {
@@ -81,7 +74,7 @@ pub struct EventFilter {
 }
 
 impl EventFilter {
-    pub fn admits(&self, event: &InboxEvent) -> bool {
+    pub fn matches(&self, event: &InboxEvent) -> bool {
         self.state.is_none_or(|state| state == event.state)
             && self.route.as_ref().is_none_or(|route| *route == event.route)
             && self.entry.as_ref().is_none_or(|name| event.entry.as_ref().is_some_and(|entry| entry.name == *name))
@@ -105,11 +98,11 @@ pub struct InboxCounts {
 pub enum InboxItem {
     Receipt(Receipt),
     Event { event: Box<InboxEvent>, payload: Box<Payload> },
-    Mark(Mark),
+    Mark(HighWaterMark),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Restored {
+pub enum RestoreOutcome {
     Added,
     /// The store had exactly this already.
     Same,

@@ -8,11 +8,12 @@ use super::Result;
 use crate::ledger::{Key, KeyRecord, StateName, Timestamp, Version};
 
 #[async_trait]
-pub trait KeyStore {
-    /// The record, expired or not.
+pub trait KeyStore: Send + Sync {
+    /// The key's record, even if it has expired.
     async fn get(&self, key: Key) -> Result<Option<KeyRecord>>;
 
-    /// Stores `next`, or frees the key, if its record is still at `expected`. Says whether it was.
+    /// Compare-and-swap: if the key's record still has the version `expected`, stores `next` and returns true.
+    /// `None` stands for a free key, on either side.
     async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&KeyRecord>) -> Result<bool>;
 
     /// Matching records in key order. Listing `in_flight` or `unknown` keys does not read the `done` ones.
@@ -48,7 +49,7 @@ pub struct KeyCounts {
 }
 
 impl KeyFilter {
-    pub fn admits(&self, record: &KeyRecord) -> bool {
+    pub fn matches(&self, record: &KeyRecord) -> bool {
         self.state.is_none_or(|state| state == record.state.name())
             && self.route.as_ref().is_none_or(|route| *route == record.metadata.route)
             && self.alias.as_ref().is_none_or(|alias| alias.to_lowercase() == record.metadata.alias.to_lowercase())

@@ -17,6 +17,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use inbox::{InboxStore, InboxTransfer};
 pub use keys::{KeyCounts, KeyFilter, KeyStore};
 
 #[cfg(any(test, fuzzing))]
@@ -33,32 +34,44 @@ pub enum StoreError {
     /// The store cannot be used now; it may come back.
     #[error("{0}")]
     Unavailable(String),
-    /// Something stored cannot be read. It is never taken for absent.
+    /// A stored value cannot be read. Such a value is never treated as absent.
     #[error("{0}")]
     Damaged(String),
 }
 
+/// A whole store. Code that needs only one part takes that part's trait, as in `&dyn KeyStore`.
 #[async_trait]
-pub trait Store: KeyStore + inbox::InboxStore + Send + Sync {
+pub trait Store: KeyStore + InboxStore + InboxTransfer + LeaseStore + MetadataStore {
+    /// Finishes pending writes and releases the lease.
+    async fn close(&self);
+}
+
+/// Tells which gates are running. Each claim on a key or an event names the lease of the gate that made it.
+#[async_trait]
+pub trait LeaseStore: Send + Sync {
     /// The time, by the clock that every gate on this store shares.
     fn now(&self) -> Timestamp;
 
-    /// The name that new claims go under. It changes with every start, and when a lease has lapsed.
+    /// This gate's lease, for new claims. The id changes with every start, and after a lease has lapsed.
     fn lease_id(&self) -> LeaseId;
 
-    /// Whether this gate is sure that its claims under that name still stand, and so may start a send.
-    fn holds_lease(&self, holder: LeaseId) -> bool;
+    /// Whether this gate is certain that it still holds `lease`, and so may start a send under it.
+    fn holds_lease(&self, lease: LeaseId) -> bool;
 
-    /// Whether the claims of any gate still stand. Once they do not, they never do again.
-    async fn lease_is_live(&self, holder: LeaseId) -> Result<bool>;
+    /// Whether `lease`, which may be another gate's, is still valid. A lease that has lapsed never comes back.
+    async fn lease_is_live(&self, lease: LeaseId) -> Result<bool>;
+}
 
-    /// The secret behind caller hashes, made when the store was. Fails until the store has first been reached,
-    /// and changes with an import, so it is not to be kept.
+/// Small values that belong to the store as a whole.
+#[async_trait]
+pub trait MetadataStore: Send + Sync {
+    /// The secret that callers are hashed with, generated with the store. It is unavailable until the store has first
+    /// been reached. Do not cache it, since an import can change it.
     fn caller_secret(&self) -> Result<[u8; 32]>;
 
     async fn set_caller_secret(&self, secret: [u8; 32]) -> Result<()>;
 
-    /// A small named value, such as a route's key recipe.
+    /// A named value, such as a route's key recipe.
     async fn meta(&self, name: &str) -> Result<Option<String>> {
         Ok(self.all_meta().await?.remove(name))
     }
@@ -66,9 +79,6 @@ pub trait Store: KeyStore + inbox::InboxStore + Send + Sync {
     async fn all_meta(&self) -> Result<BTreeMap<String, String>>;
 
     async fn set_meta(&self, name: &str, value: &str) -> Result<()>;
-
-    /// Finishes pending writes and gives up the lease.
-    async fn close(&self);
 }
 
 pub type SharedStore = Arc<dyn Store>;
@@ -81,7 +91,7 @@ pub enum Location {
 }
 
 impl Location {
-    /// For messages.
+    /// A name for messages, without any password.
     pub fn name(&self) -> String {
         match self {
             Self::Sled(directory) => directory.display().to_string(),
@@ -90,7 +100,7 @@ impl Location {
     }
 }
 
-/// Opens the store, and makes it if there is none yet. A database that is away is no error: calls fail until it is back.
+/// Opens the store, and creates it if there is none. An unreachable database is no error: calls fail until it is back.
 pub async fn open(location: &Location) -> Result<SharedStore> {
     match location {
         Location::Sled(directory) => Ok(Arc::new(sled::SledStore::open(directory).await?)),
@@ -98,7 +108,7 @@ pub async fn open(location: &Location) -> Result<SharedStore> {
     }
 }
 
-/// Whether a gate has ever kept a store there.
+/// Whether a gate has ever kept a store at `location`.
 pub async fn exists(location: &Location) -> Result<bool> {
     match location {
         Location::Sled(directory) => Ok(sled::Disk::exists(directory)),
@@ -111,7 +121,7 @@ pub fn is_in_use(directory: &Path) -> bool {
     sled::Disk::is_in_use(directory)
 }
 
-/// Makes a sled store in `new` from what can still be read in `damaged`. It is fit only to be exported.
+/// Copies what can still be read in `damaged` to a sled store in `new`. The copy is only good for an export.
 pub async fn salvage(damaged: &Path, new: &Path) -> Result<()> {
     sled::Disk::salvage(damaged, new).await
 }
@@ -120,10 +130,10 @@ fn system_time() -> Timestamp {
     Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-fn fixed<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {
+fn to_array<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {
     bytes.try_into().map_err(|_| StoreError::Damaged(format!("a stored value has {} bytes, not {N}", bytes.len())))
 }
 
-fn text(bytes: &[u8]) -> Result<String> {
+fn to_text(bytes: &[u8]) -> Result<String> {
     String::from_utf8(bytes.into()).map_err(|_| StoreError::Damaged("a stored text is not UTF-8".into()))
 }

@@ -11,11 +11,17 @@ pub const FORMAT: u8 = 1;
 
 pub fn split(record: &KeyRecord) -> Result<(String, Bytes)> {
     let mut record = Cow::Borrowed(record);
-    let body = if record.done().is_some() { body_of(record.to_mut()).map(std::mem::take) } else { None };
+    let mut body = Bytes::new();
+    // Only a done record has a body, so the others need not be cloned.
+    if record.done().is_some()
+        && let Some(stored) = body_of(record.to_mut())
+    {
+        body = std::mem::take(stored);
+    }
     let mut json = Vec::with_capacity(1024);
     let unwritable = |error: &dyn Error| StoreError::Unavailable(format!("a record cannot be written: {error}"));
     serde_json::to_writer(&mut json, &record).map_err(|error| unwritable(&error))?;
-    Ok((String::from_utf8(json).map_err(|error| unwritable(&error))?, body.unwrap_or_default()))
+    Ok((String::from_utf8(json).map_err(|error| unwritable(&error))?, body))
 }
 
 pub fn join(key: Key, format: u8, json: &[u8], body: Bytes) -> Result<KeyRecord> {
@@ -24,8 +30,8 @@ pub fn join(key: Key, format: u8, json: &[u8], body: Bytes) -> Result<KeyRecord>
     }
     let json = str::from_utf8(json).map_err(|error| unreadable(key, error))?;
     let mut record: KeyRecord = serde_json::from_str(json).map_err(|error| unreadable(key, error))?;
-    if let Some(place) = body_of(&mut record) {
-        *place = body;
+    if let Some(stored) = body_of(&mut record) {
+        *stored = body;
     }
     Ok(record)
 }
@@ -36,7 +42,7 @@ pub fn unreadable(key: Key, cause: impl std::fmt::Display) -> StoreError {
 
 fn body_of(record: &mut KeyRecord) -> Option<&mut Bytes> {
     match &mut record.state {
-        State::Done(done) => done.answer.as_mut().map(|earned| &mut earned.answer.body),
+        State::Done(done) => done.answer.as_mut().map(|stored| &mut stored.answer.body),
         _ => None,
     }
 }

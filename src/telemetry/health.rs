@@ -7,8 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::metrics::{self, timed_store};
 use crate::{
+    inbox::EventState,
     ledger::StateName,
-    store::{self, SharedStore, inbox::EventState},
+    store::{self, SharedStore},
 };
 
 /// Well inside Prometheus's own time-out, so that a silent store still leaves a scrape.

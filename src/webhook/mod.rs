@@ -1,31 +1,29 @@
 //! The webhook inbox: verifies an event, stores it, answers its sender, and delivers it later and in order.
 
-mod attempt;
+mod delivery;
+mod extract;
 mod payload;
-mod reading;
 mod worker;
 
 use std::{sync::Arc, time::Duration};
 
-pub use reading::{label, read_event};
+pub use extract::{label, read_event};
 use tokio::sync::Notify;
 
 use crate::{
     config::{SharedConfig, Webhook},
     failpoint::failpoint,
+    inbox::{Admission, ChangeResult, EventChange, EventId, QueueSize, Revision},
     problem::{Code, Problem},
     request::{Head, Request},
     route::Matched,
-    signature::{Message, Verified},
-    store::{
-        self, SharedStore,
-        inbox::{Admission, Backlog, Changed, EventChange, EventId, Revision},
-    },
+    signature::{SignedRequest, Verified},
+    store::{self, SharedStore},
     telemetry::metrics::timed_store,
     upstream::Upstream,
 };
 
-/// A full queue takes a while to drain.
+/// The `Retry-After` for a full queue, which takes a while to drain.
 const RETRY_WHEN_FULL: Duration = Duration::from_secs(30);
 
 pub struct Inbox {
@@ -36,24 +34,24 @@ pub struct Inbox {
     wake: Notify,
 }
 
-/// An event that is safe, and what was read from it.
-pub struct Admitted {
-    pub taken: Taken,
+/// An event that its sender need not send again, and what was read from it.
+pub struct AcceptedEvent {
+    pub acceptance: Acceptance,
     pub entry: Option<String>,
     pub revision: Option<Revision>,
     /// The setting whose field the event lacks, so that it cannot be put in order.
     pub unreadable: Option<&'static str>,
 }
 
-/// What a sender whose event is safe is told.
+/// Why the sender need not send an event again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Taken {
+pub enum Acceptance {
     Queued(EventId),
     Duplicate,
     Stale,
 }
 
-impl Taken {
+impl Acceptance {
     pub fn name(self) -> &'static str {
         match self {
             Self::Queued(_) => "queued",
@@ -70,7 +68,7 @@ impl Inbox {
 
     pub fn verify(&self, webhook: &Webhook, head: &Head, body: &[u8]) -> Result<Verified, Problem> {
         let target = String::from_utf8_lossy(&head.target);
-        let message = Message { method: head.method.as_str(), target: &target, headers: &head.headers, body };
+        let message = SignedRequest { method: head.method.as_str(), target: &target, headers: &head.headers, body };
         let refuse = |fault| Problem::new(Code::BadSignature, format!("The event was refused: {fault}."));
         webhook.signer().verify(&message, self.store.now()).map_err(refuse)
     }
@@ -81,41 +79,42 @@ impl Inbox {
         webhook: &Webhook,
         request: Request,
         verified: Verified,
-    ) -> Result<Admitted, Problem> {
+    ) -> Result<AcceptedEvent, Problem> {
         let payload = payload::pack(&request, webhook.signer(), verified.secret)?;
-        let (arrival, unreadable) =
+        let (incoming, unreadable) =
             read_event(route.key_name(), webhook, &request, captures, verified.signed, payload.size());
-        let (entry, revision) = (arrival.entry.as_ref().map(|entry| entry.name.clone()), arrival.revision);
+        let (entry, revision) = (incoming.entry.as_ref().map(|entry| entry.name.clone()), incoming.revision);
         drop(request);
         failpoint("webhook.verified");
 
         let unavailable =
             |_| Problem::new(Code::StoreUnavailable, "The gate's store is unavailable. Send the event again shortly.");
-        let taken = match timed_store("admit", self.store.admit(arrival, payload)).await.map_err(unavailable)? {
+        let acceptance = match timed_store("admit", self.store.admit(incoming, payload)).await.map_err(unavailable)? {
             Admission::Queued(id) => {
                 failpoint("webhook.admitted");
                 self.wake.notify_one();
-                Taken::Queued(id)
+                Acceptance::Queued(id)
             }
-            Admission::Duplicate => Taken::Duplicate,
-            Admission::Stale { .. } => Taken::Stale,
-            Admission::Full(backlog) => return Err(full(webhook, backlog)),
+            Admission::Duplicate => Acceptance::Duplicate,
+            Admission::Stale { .. } => Acceptance::Stale,
+            Admission::Full(queue_size) => return Err(queue_full(webhook, queue_size)),
         };
-        Ok(Admitted { taken, entry, revision, unreadable })
+        Ok(AcceptedEvent { acceptance, entry, revision, unreadable })
     }
 
     /// An operator's redelivery or drop.
-    pub async fn change(&self, id: EventId, change: EventChange) -> store::Result<Changed> {
+    pub async fn change(&self, id: EventId, change: EventChange) -> store::Result<ChangeResult> {
         let changed = timed_store("change_event", self.store.change_event(id, change)).await;
         self.wake.notify_one();
         changed
     }
 }
 
-fn full(Webhook { queue, .. }: &Webhook, backlog: Backlog) -> Problem {
-    let limit = match backlog.events >= queue.events.get() {
-        true => format!("`queue.events` is {}", queue.events),
-        false => format!("`queue.size` is {}", queue.size),
+fn queue_full(Webhook { queue, .. }: &Webhook, queue_size: QueueSize) -> Problem {
+    let limit = if queue_size.events >= queue.events.get() {
+        format!("`queue.events` is {}", queue.events)
+    } else {
+        format!("`queue.size` is {}", queue.size)
     };
     let detail = format!(
         "The route's queue is full ({limit}). The event was not stored; send it again once the handler has caught up."

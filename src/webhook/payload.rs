@@ -1,4 +1,4 @@
-//! A request on its way into the store and out again. Nothing that opens a door is stored readable: the signature
+//! Turns a request into a stored payload, and back. Credentials are never stored in plain text: the signature
 //! or token is blanked, and other credentials are encrypted under the route's secret, which the store never sees.
 
 use bytes::Bytes;
@@ -10,16 +10,16 @@ use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundK
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    inbox::Payload,
     ledger::raw::{from_latin1, to_latin1},
     problem::Problem,
     random::random,
     request::{IDEMPOTENCY_KEY, Request, marks_a_credential},
     signature::Signer,
-    store::inbox::Payload,
     upstream::Outgoing,
 };
 
-/// A stored format: JSON, encrypted, behind its nonce.
+/// A stored format: a nonce, followed by this as encrypted JSON.
 #[derive(Default, Serialize, Deserialize)]
 struct Credentials {
     /// The whole target, if its query has credentials.
@@ -29,7 +29,7 @@ struct Credentials {
 
 pub struct Unpacked {
     pub outgoing: Outgoing,
-    /// The secret that the sender used, or the first if the route no longer has that one.
+    /// The index of the secret that the sender used, or 0 if the route no longer has that secret.
     pub secret: usize,
     pub lacks_credentials: bool,
 }
@@ -50,7 +50,7 @@ pub fn pack(Request { head, sent, .. }: &Request, signer: &Signer, secret: usize
     }
     let whole = to_latin1(&head.target);
     let target = without_credentials(&whole);
-    credentials.target = (target != whole).then_some(whole);
+    credentials.target = if target == whole { None } else { Some(whole) };
 
     let key = &signer.keys()[secret];
     let has_credentials = credentials.target.is_some() || !credentials.headers.is_empty();

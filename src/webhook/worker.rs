@@ -1,4 +1,4 @@
-//! Takes the events that are due and delivers them side by side. The store sees to the order within an entry.
+//! Takes the events that are due and delivers them side by side. The store keeps the order within an entry.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -12,17 +12,18 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Inbox, attempt::Delivery};
+use super::{Inbox, delivery::Delivery};
 use crate::{
     config::{Config, Deliver, Route, UpstreamSettings, Url, Webhook},
-    store::{Result, inbox::EventId},
+    inbox::EventId,
+    store::Result,
     telemetry::metrics::timed_store,
     upstream::Upstream,
 };
 
-/// How soon the worker notices what nothing wakes it for, such as the events of a gate that has stopped.
+/// How often the worker looks for due events without being woken, such as those of a gate that has stopped.
 const POLL: Duration = Duration::from_millis(250);
-const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
+const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(5);
 const EXPIRY_BATCH: usize = 256;
 
 struct Worker<'a> {
@@ -31,7 +32,7 @@ struct Worker<'a> {
     attempts: JoinSet<Option<Duration>>,
     /// The route and the event of each attempt.
     busy: HashMap<task::Id, (String, EventId)>,
-    /// By route, for those with a `deliver.url`. Making one reads the system's certificates.
+    /// The handler of each route with a `deliver.url`. They are cached, since making one reads the system's certificates.
     handlers: HashMap<String, (UpstreamSettings, Arc<Upstream>)>,
 }
 
@@ -40,21 +41,21 @@ impl Inbox {
     pub async fn run(self: Arc<Self>, draining: CancellationToken) {
         let (attempts, busy, handlers) = Default::default();
         let worker = Worker { inbox: &self, draining: &draining, attempts, busy, handlers };
-        tokio::join!(worker.run(), draining.run_until_cancelled(self.keep_up()));
+        tokio::join!(worker.run(), draining.run_until_cancelled(self.maintain()));
     }
 
     /// Store failures are counted and logged where they happen, and the next round tries again.
-    async fn keep_up(&self) {
+    async fn maintain(&self) {
         let mut stranded = BTreeSet::new();
         loop {
             let _ = self.warn_of_stranded(&mut stranded).await;
             let expired = timed_store("expire_inbox", self.store.expire_inbox(EXPIRY_BATCH)).await;
             let has_more = expired.is_ok_and(|count| count >= EXPIRY_BATCH as u64);
-            sleep(if has_more { Duration::ZERO } else { UPKEEP_INTERVAL }).await;
+            sleep(if has_more { Duration::ZERO } else { MAINTENANCE_INTERVAL }).await;
         }
     }
 
-    /// `stranded` holds the routes that were already warned about.
+    /// Warns of queued events whose route is no longer configured. `stranded` holds the routes that were already warned about.
     async fn warn_of_stranded(&self, stranded: &mut BTreeSet<String>) -> Result<()> {
         let config = self.config.load_full();
         let counts = timed_store("count", self.store.inbox_counts()).await?;
@@ -74,10 +75,10 @@ impl Inbox {
 
 impl Worker<'_> {
     async fn run(mut self) {
-        let mut next_look = Instant::now();
+        let mut next_poll = Instant::now();
         while !self.draining.is_cancelled() {
-            if next_look <= Instant::now() {
-                next_look = Instant::now() + POLL;
+            if next_poll <= Instant::now() {
+                next_poll = Instant::now() + POLL;
             }
             let config = self.inbox.config.load_full();
             for (route, webhook) in webhook_routes(&config) {
@@ -86,13 +87,13 @@ impl Worker<'_> {
             let mut ended = tokio::select! {
                 Some(ended) = self.attempts.join_next_with_id() => Some(ended),
                 () = self.inbox.wake.notified() => None,
-                () = sleep_until(next_look) => None,
+                () = sleep_until(next_poll) => None,
                 () = self.draining.cancelled() => None,
             };
             while let Some(attempt) = ended.take().or_else(|| self.attempts.try_join_next_with_id()) {
                 let (id, due_in) = attempt.unwrap_or_else(|error| (error.id(), None));
                 self.busy.remove(&id);
-                next_look = next_look.min(Instant::now() + due_in.unwrap_or(POLL));
+                next_poll = next_poll.min(Instant::now() + due_in.unwrap_or(POLL));
             }
         }
         while self.attempts.join_next().await.is_some() {}
@@ -100,12 +101,12 @@ impl Worker<'_> {
 
     async fn begin_attempts(&mut self, config: &Config, route: &Arc<Route>, deliver: &Deliver) -> Result<()> {
         let (name, store) = (route.key_name(), &self.inbox.store);
-        let busy: Vec<_> = self.busy.values().filter(|(own, _)| own == name).map(|(_, event)| *event).collect();
-        let room = deliver.concurrency.get().saturating_sub(busy.len());
-        if room == 0 || !store.holds_lease(store.lease_id()) {
+        let busy: Vec<_> = self.busy.values().filter(|(route, _)| route == name).map(|(_, event)| *event).collect();
+        let capacity = deliver.concurrency.get().saturating_sub(busy.len());
+        if capacity == 0 || !store.holds_lease(store.lease_id()) {
             return Ok(());
         }
-        for event in timed_store("take_due", store.take_due(name, room, &busy)).await? {
+        for event in timed_store("take_due", store.take_due(name, capacity, &busy)).await? {
             let busy_with = (name.to_owned(), event.id);
             let attempt = Delivery {
                 event,
@@ -126,7 +127,9 @@ impl Worker<'_> {
         let origin = UpstreamSettings::of(Url { target: None, ..url.clone() });
         let settings =
             UpstreamSettings { host: Some(url.authority.clone()), ca_file: deliver.ca_file.clone(), ..origin };
-        if let Some((_, handler)) = self.handlers.get(route).filter(|(known, _)| *known == settings) {
+        if let Some((cached, handler)) = self.handlers.get(route)
+            && *cached == settings
+        {
             return handler.clone();
         }
         let handler = Arc::new(Upstream::new(&settings));

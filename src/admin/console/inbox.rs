@@ -13,7 +13,7 @@ use crate::{
         Admin,
         inbox::{EventQuery, EventSummary, Redeliver, parse_event_id},
     },
-    store::inbox::EventState,
+    inbox::EventState,
 };
 
 const PATH: &str = "/console/inbox";

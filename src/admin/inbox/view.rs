@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
-    store::inbox::{EventId, EventState, InboxEvent, Payload},
+    inbox::{EventId, EventState, InboxEvent, Payload},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -77,7 +77,7 @@ pub struct RevisionsReset {
 impl EventSummary {
     pub(super) fn of(event: &InboxEvent, config: &Config) -> Self {
         let route = config.routes.iter().find(|route| route.key_name() == event.route);
-        let turn = event.turn.filter(|_| event.state == EventState::Queued);
+        let slot = event.slot.filter(|_| event.state == EventState::Queued);
         Self {
             id: event.id,
             state: event.state,
@@ -89,8 +89,8 @@ impl EventSummary {
             delivery_id: event.delivery_id.clone(),
             received_at: event.received_at.to_string(),
             attempts: event.attempts,
-            in_flight: turn.is_some_and(|turn| turn.holder.is_some()),
-            due_at: turn.filter(|turn| turn.holder.is_none()).map(|turn| turn.due_at.to_string()),
+            in_flight: slot.is_some_and(|slot| slot.lease.is_some()),
+            due_at: slot.filter(|slot| slot.lease.is_none()).map(|slot| slot.due_at.to_string()),
             last_failure: event.last_failure.clone(),
             finished_at: event.finished_at.map(|time| time.to_string()),
         }

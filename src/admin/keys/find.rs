@@ -55,7 +55,7 @@ impl Admin {
             if let Ok(key) = search.parse()
                 && let Some(record) = timed_store("get", self.store.get(key)).await?
             {
-                let found = (filter.admits(&record) && in_namespace(&record)).then_some(&record);
+                let found = (filter.matches(&record) && in_namespace(&record)).then_some(&record);
                 return Ok(KeyPage {
                     keys: found.iter().map(|it| KeySummary::of(key, it, &config)).collect(),
                     next: None,

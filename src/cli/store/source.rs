@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
     cli::{Failure, Result, terminal::printable},
-    store::transfer::{Decoder, Flaw, Header, Item, Totals},
+    store::transfer::{DecodeError, Decoder, Header, Item, Totals},
 };
 
 /// Also the size of the parts in which an import reaches a running gate.
@@ -77,7 +77,8 @@ impl Reader {
             return Ok(None);
         }
         let name = &self.source.name;
-        let flawed = |flaw: Flaw| Failure::Other(format!("{name} is not usable: {}", printable(&flaw.to_string())));
+        let flawed =
+            |flaw: DecodeError| Failure::Other(format!("{name} is not usable: {}", printable(&flaw.to_string())));
         let piece = self.source.pieces.next().await.transpose();
         let Some(bytes) = piece.map_err(|error| Failure::Other(format!("cannot read {name}: {error}")))? else {
             self.has_ended = true;

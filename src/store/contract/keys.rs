@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::{
-    Place, on_every_store,
+    Backend, on_every_store,
     samples::{claim, done, key, unknown},
 };
 use crate::{
@@ -34,8 +34,8 @@ fn all() -> KeyFilter {
     KeyFilter { limit: 10_000, ..KeyFilter::default() }
 }
 
-async fn a_swap_needs_the_current_version(place: &Place) {
-    let store = place.open().await;
+async fn a_swap_needs_the_current_version(backend: &Backend) {
+    let store = backend.open().await;
     let (first, rival) = (claim("articles", "a"), claim("articles", "a"));
     let finished = done(&first, "{}");
     assert_eq!(store.get(key(1)).await.unwrap(), None);
@@ -53,8 +53,8 @@ async fn a_swap_needs_the_current_version(place: &Place) {
     assert_eq!(store.get(key(1)).await.unwrap(), None);
 }
 
-async fn one_of_many_simultaneous_claims_wins(place: &Place) {
-    let store = place.open().await;
+async fn one_of_many_simultaneous_claims_wins(backend: &Backend) {
+    let store = backend.open().await;
     let claims: Vec<_> = (0..100).map(|_| claim("articles", "a")).collect();
     let outcomes = join_all(claims.iter().map(|claim| store.swap(key(1), None, Some(claim)))).await;
     let winners: Vec<_> = claims.into_iter().zip(outcomes).filter(|(_, won)| *won.as_ref().unwrap()).collect();
@@ -63,8 +63,8 @@ async fn one_of_many_simultaneous_claims_wins(place: &Place) {
     assert_eq!(store.key_counts().await.unwrap().in_flight, 1);
 }
 
-async fn answers_of_any_size_and_content_come_back_whole(place: &Place) {
-    let store = place.open().await;
+async fn answers_of_any_size_and_content_come_back_whole(backend: &Backend) {
+    let store = backend.open().await;
     let mut version = None;
     for size in [0, 1, 31_000, 32 * 1024, 1 << 20, 70_000, 3] {
         let record = done(&claim("articles", "a"), (0..size).map(|_| fastrand::u8(..)).collect::<Vec<_>>());
@@ -75,8 +75,8 @@ async fn answers_of_any_size_and_content_come_back_whole(place: &Place) {
     }
 }
 
-async fn any_text_can_be_an_alias(place: &Place) {
-    let store = place.open().await;
+async fn any_text_can_be_an_alias(backend: &Backend) {
+    let store = backend.open().await;
     let long: String = (0..20_000).map(|_| fastrand::alphanumeric()).collect();
     for (number, alias) in (0..).zip(["nul\0byte", "nul\u{fffd}byte", "'; --", "100%_\\", "Größe 記事", &long]) {
         let record = done(&claim("articles", alias), "{}");
@@ -87,8 +87,8 @@ async fn any_text_can_be_an_alias(place: &Place) {
     assert_eq!(listed(&store, KeyFilter { alias: Some("GRÖßE 記事".into()), ..all() }).await, [key(4)]);
 }
 
-async fn listings_filter_and_page_in_key_order(place: &Place) {
-    let store = &place.open().await;
+async fn listings_filter_and_page_in_key_order(backend: &Backend) {
+    let store = &backend.open().await;
     join_all((0..900).rev().map(|number| async move {
         let claim = claim(["posts", "pages"][number as usize % 2], &format!("Alias-{number}"));
         let states = [done(&claim, "{}"), unknown(&claim, Timestamp(5)), claim];
@@ -109,8 +109,8 @@ async fn listings_filter_and_page_in_key_order(place: &Place) {
     assert_eq!(listed(store, KeyFilter { limit: 0, ..all() }).await, []);
 }
 
-async fn only_keys_past_their_expiry_are_expired(place: &Place) {
-    let store = place.open().await;
+async fn only_keys_past_their_expiry_are_expired(backend: &Backend) {
+    let store = backend.open().await;
     let expiring = |expires_at| KeyRecord { expires_at, ..done(&claim("articles", "a"), "{}") };
     let (past, future) = (Some(Timestamp(store.now().0 - 5_000)), Some(store.now() + Duration::from_secs(3600)));
     let records =
@@ -128,8 +128,8 @@ async fn only_keys_past_their_expiry_are_expired(place: &Place) {
     assert_eq!(store.expired(10).await.unwrap(), []);
 }
 
-async fn counts_follow_every_change(place: &Place) {
-    let store = place.open().await;
+async fn counts_follow_every_change(backend: &Backend) {
+    let store = backend.open().await;
     let (post, page, other) = (claim("posts", "a"), claim("pages", "b"), claim("posts", "c"));
     let (old, new) = (unknown(&page, Timestamp(3_000)), unknown(&other, Timestamp(4_000)));
     for (number, record) in (0..).zip([&post, &old, &new]) {
@@ -146,8 +146,8 @@ async fn counts_follow_every_change(place: &Place) {
     assert_eq!(store.key_counts().await.unwrap(), expected);
 }
 
-async fn everything_outlives_the_gate_but_its_lease(place: &Place) {
-    let store = place.open().await;
+async fn everything_outlives_the_gate_but_its_lease(backend: &Backend) {
+    let store = backend.open().await;
     let record = done(&claim("articles", "a"), vec![7; 100_000]);
     insert(&store, key(1), &record).await;
     assert_eq!(store.meta("recipe").await.unwrap(), None);
@@ -158,7 +158,7 @@ async fn everything_outlives_the_gate_but_its_lease(place: &Place) {
     assert!(store.holds_lease(holder) && store.lease_is_live(holder).await.unwrap());
     assert!(!store.lease_is_live(LeaseId([3; 8])).await.unwrap());
 
-    let store = place.reopen(store).await;
+    let store = backend.reopen(store).await;
     assert!(store.get(key(1)).await.unwrap() == Some(record));
     assert_eq!(store.key_counts().await.unwrap().done, 1);
     assert_eq!(store.meta("recipe").await.unwrap().as_deref(), Some("new\0"));
@@ -168,5 +168,5 @@ async fn everything_outlives_the_gate_but_its_lease(place: &Place) {
 
     store.set_caller_secret([9; 32]).await.unwrap();
     assert_eq!(store.caller_secret().unwrap(), [9; 32]);
-    assert_eq!(place.reopen(store).await.caller_secret().unwrap(), [9; 32]);
+    assert_eq!(backend.reopen(store).await.caller_secret().unwrap(), [9; 32]);
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 use super::{Location, SharedStore};
 
 /// Where one test keeps its store.
-pub struct Place {
+pub struct Backend {
     pub location: Location,
     _directory: Option<tempfile::TempDir>,
 }
 
-impl Place {
+impl Backend {
     pub async fn sled() -> Self {
         let directory = tempfile::tempdir().unwrap();
         Self { location: Location::Sled(directory.path().join("data")), _directory: Some(directory) }
@@ -26,9 +26,9 @@ impl Place {
         let (schema, joint) =
             (format!("test_{:016x}", fastrand::u64(..)), if server.contains('?') { '&' } else { '?' });
         let url = format!("{server}{joint}options=-csearch_path%3D{schema}");
-        let place = Self { location: Location::Postgres { url, lease: Duration::from_secs(30) }, _directory: None };
-        place.sql(&format!("CREATE SCHEMA {schema}")).await;
-        place
+        let backend = Self { location: Location::Postgres { url, lease: Duration::from_secs(30) }, _directory: None };
+        backend.sql(&format!("CREATE SCHEMA {schema}")).await;
+        backend
     }
 
     /// Runs a statement behind the store's back, and returns its number of rows.
@@ -50,13 +50,13 @@ impl Place {
     }
 }
 
-/// Takes the names of functions like `async fn case(place: &Place)`.
+/// Takes the names of functions like `async fn case(backend: &Backend)`.
 macro_rules! on_every_store {
     ($($case:ident),* $(,)?) => {
         mod sled {
             $(#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
             async fn $case() {
-                super::$case(&crate::store::contract::Place::sled().await).await;
+                super::$case(&crate::store::contract::Backend::sled().await).await;
             })*
         }
 
@@ -64,7 +64,7 @@ macro_rules! on_every_store {
             $(#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
             #[ignore = "needs PostgreSQL"]
             async fn $case() {
-                super::$case(&crate::store::contract::Place::postgres().await).await;
+                super::$case(&crate::store::contract::Backend::postgres().await).await;
             })*
         }
     };

@@ -28,29 +28,29 @@ pub fn claim(route: &str, alias: &str) -> KeyRecord {
         lookup: None,
         retention_ms: None,
     };
-    let ticket = Attempt {
+    let attempt = Attempt {
         attempt: AttemptId(fastrand::u64(..).to_be_bytes()),
         caller: Caller([1; 32]),
         fingerprint: Fingerprint([2; 32]),
         lease: LeaseId([3; 8]),
         timeout: Duration::from_secs(120),
     };
-    KeyRecord::claim(metadata, ticket, Timestamp(1_000))
+    KeyRecord::claim(metadata, attempt, Timestamp(1_000))
 }
 
 pub fn done(claim: &KeyRecord, body: impl Into<Bytes>) -> KeyRecord {
     let answer = StoredAnswer::json(201, body.into());
-    let located =
+    let resource =
         ResourceRef { url: Some(format!("/articles/{}", claim.metadata.alias)), id: Some("7".into()), answer };
-    ended(claim, SendOutcome::Created(located), Timestamp(2_000))
+    ended(claim, SendOutcome::Created(resource), Timestamp(2_000))
 }
 
 pub fn unknown(claim: &KeyRecord, since: Timestamp) -> KeyRecord {
     ended(claim, SendOutcome::Unknown("the connection dropped".into()), since)
 }
 
-fn ended(claim: &KeyRecord, ending: SendOutcome, now: Timestamp) -> KeyRecord {
-    match claim.conclude(claim.last_send.attempt, ending, now) {
+fn ended(claim: &KeyRecord, outcome: SendOutcome, now: Timestamp) -> KeyRecord {
+    match claim.conclude(claim.last_send.attempt, outcome, now) {
         Change::Put(record) => *record,
         other => panic!("expected a new record, got {other:?}"),
     }

@@ -22,8 +22,8 @@ impl Clock {
         Timestamp((self.origin.load(Ordering::Relaxed) + self.micros_until(Instant::now())) / 1000)
     }
 
-    /// The database read `micros` at some moment between the two instants. The clock moves no further than it must
-    /// to agree with that, so a slow answer or a frozen gate cannot set it wrong.
+    /// The database read `micros` at some moment between the two instants. The clock is corrected by the smallest
+    /// amount that agrees with that, so a slow answer or a frozen gate cannot set it wrong.
     pub fn observe(&self, micros: i64, asked: Instant, answered: Instant) {
         let (earliest, latest) = (micros - self.micros_until(answered), micros - self.micros_until(asked));
         self.origin.fetch_max(earliest, Ordering::Relaxed);

@@ -1,11 +1,11 @@
-//! Values on their way into and out of columns.
+//! Conversions to and from the types of columns.
 
 use std::time::{Duration, SystemTime};
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio_postgres::Row;
 
-use super::database::Result;
+use super::pool::Result;
 use crate::{
     ledger::{Key, Timestamp},
     store::StoreError,
@@ -50,7 +50,7 @@ pub fn lower_bound(after: Option<Key>) -> Vec<u8> {
     after.map_or(Vec::new(), |key| key.0.to_vec())
 }
 
-/// The start of a hash.
+/// The first eight bytes of a hash, as a `bigint`.
 pub fn short_hash(hash: &[u8; 32]) -> i64 {
     i64::from_be_bytes(std::array::from_fn(|index| hash[index]))
 }

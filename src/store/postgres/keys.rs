@@ -7,11 +7,11 @@ use tokio_postgres::Row;
 use super::{
     PostgresStore,
     columns::{count, label, lower_bound, number, short_hash, time, timestamp},
-    database::{self, Session},
+    pool::{self, CachedStatements},
 };
 use crate::{
     ledger::{Key, KeyRecord, State, StateName, Version},
-    store::{KeyCounts, KeyFilter, KeyStore, Result, Store, fixed, record},
+    store::{KeyCounts, KeyFilter, KeyStore, LeaseStore, Result, record, to_array},
 };
 
 const SELECT: &str = "SELECT key, format, record::text, body FROM oncegate_keys";
@@ -35,15 +35,15 @@ impl KeyStore for PostgresStore {
             Some(next) => write(client, key, expected, next).await,
             None if expected.is_some() => {
                 let sql = "DELETE FROM oncegate_keys WHERE key = $1 AND version = $2";
-                Ok(client.change(sql, &[&&key.0[..], &expected]).await? == 1)
+                Ok(client.row_count(sql, &[&&key.0[..], &expected]).await? == 1)
             }
-            None => Ok(client.change("SELECT FROM oncegate_keys WHERE key = $1", &[&&key.0[..]]).await? == 0),
+            None => Ok(client.row_count("SELECT FROM oncegate_keys WHERE key = $1", &[&&key.0[..]]).await? == 0),
         })
         .await
     }
 
     async fn list(&self, filter: &KeyFilter) -> Result<Vec<(Key, KeyRecord)>> {
-        // Written into the statement, so that its plan can use the index that fits.
+        // The state is a literal in the statement, so that the query plan can use the partial index.
         let state = filter.state.map(|state| format!("AND state = '{}'", state.as_str())).unwrap_or_default();
         let alias = if filter.alias.is_some() { "alias_hash = $4" } else { "$4::bigint IS NULL" };
         let sql = format!(
@@ -61,7 +61,7 @@ impl KeyStore for PostgresStore {
         self.run(async |client| {
             let sql = "SELECT key FROM oncegate_keys WHERE expires_at <= $1 ORDER BY expires_at LIMIT $2";
             let rows = client.rows(sql, &[&time(self.now()), &number(limit)]).await?;
-            rows.iter().map(|row| Ok(Key(fixed(row.try_get(0)?)?))).collect()
+            rows.iter().map(|row| Ok(Key(to_array(row.try_get(0)?)?))).collect()
         })
         .await
     }
@@ -91,7 +91,12 @@ impl KeyStore for PostgresStore {
     }
 }
 
-async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next: &KeyRecord) -> database::Result<bool> {
+async fn write(
+    client: &impl CachedStatements,
+    key: Key,
+    expected: Option<Vec<u8>>,
+    next: &KeyRecord,
+) -> pool::Result<bool> {
     let sql = if expected.is_some() {
         format!("UPDATE oncegate_keys SET ({COLUMNS}) = ({VALUES}) WHERE key = $1 AND version = $2")
     } else {
@@ -100,12 +105,12 @@ async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next:
         )
     };
     let (metadata, (json, body)) = (&next.metadata, record::split(next)?);
-    let holder = match &next.state {
+    let lease = match &next.state {
         State::InFlight(claim) => Some(&claim.lease.0[..]),
         _ => None,
     };
     let written = client
-        .change(
+        .row_count(
             &sql,
             &[
                 &&key.0[..],
@@ -117,7 +122,7 @@ async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next:
                 &alias_hash(&metadata.alias),
                 &next.state.name().as_str(),
                 &next.done().and_then(|done| done.url.as_deref()).map(label),
-                &holder,
+                &lease,
                 &time(next.created_at),
                 &next.unknown().map(|unknown| time(unknown.since)),
                 &next.expires_at.map(time),
@@ -130,8 +135,8 @@ async fn write(client: &impl Session, key: Key, expected: Option<Vec<u8>>, next:
     Ok(written == 1)
 }
 
-fn read(row: &Row) -> database::Result<(Key, KeyRecord)> {
-    let key = Key(fixed(row.try_get(0)?)?);
+fn read(row: &Row) -> pool::Result<(Key, KeyRecord)> {
+    let key = Key(to_array(row.try_get(0)?)?);
     let format = u8::try_from(row.try_get::<_, i16>(1)?).unwrap_or(u8::MAX);
     let (json, body) = (row.try_get::<_, &str>(2)?, Bytes::copy_from_slice(row.try_get(3)?));
     Ok((key, record::join(key, format, json.as_bytes(), body)?))

@@ -1,94 +1,97 @@
 //! The store that several gates share.
 
-mod address;
 mod clock;
 mod columns;
-mod database;
 mod inbox;
 mod keys;
 mod lease;
+mod pool;
 mod schema;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod url;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use address::Address;
+use self::url::PostgresUrl;
 use async_trait::async_trait;
-use database::{Database, Failure, Session};
 use lease::Lease;
+use pool::{CachedStatements, ConnectionPool, PostgresError};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Result, Store, StoreError, text};
+use super::{LeaseStore, MetadataStore, Result, Store, StoreError, to_text};
 use crate::ledger::{LeaseId, Timestamp};
 
 pub struct PostgresStore {
-    database: Database,
+    pool: ConnectionPool,
     lease: Arc<Lease>,
     heartbeat: AbortOnDropHandle<()>,
 }
 
 impl PostgresStore {
-    /// Succeeds while the database is merely away: a gate that did not start would take its whole site down.
+    /// Succeeds even if the database is unreachable, since a gate that did not start would take its whole site down.
     pub async fn open(url: &str, lease: Duration) -> Result<Self> {
-        let address = Address::parse(url)?;
+        let address = PostgresUrl::parse(url)?;
         // With a connection of its own, a heartbeat never waits behind requests.
-        let lease = Arc::new(Lease::new(Database::new(&address, 1)?, lease)?);
-        if let Err(refusal @ (Failure::Refused(_) | Failure::Store(_))) = lease.beat().await {
-            return Err(refusal.at(&address.name));
+        let lease = Arc::new(Lease::new(ConnectionPool::new(&address, 1)?, lease)?);
+        if let Err(error @ (PostgresError::Permanent(_) | PostgresError::Store(_))) = lease.heartbeat().await {
+            return Err(error.into_store_error(&address.name));
         }
-        let database = Database::new(&address, address.pool_size)?;
-        let heartbeat = AbortOnDropHandle::new(tokio::spawn(lease.clone().keep(database.clone())));
-        Ok(Self { database, lease, heartbeat })
+        let pool = ConnectionPool::new(&address, address.pool_size)?;
+        let heartbeat = AbortOnDropHandle::new(tokio::spawn(lease.clone().keep_alive(pool.clone())));
+        Ok(Self { pool, lease, heartbeat })
     }
 
     /// Whether a gate has ever used this database.
     pub async fn exists(url: &str) -> Result<bool> {
-        let database = Database::new(&Address::parse(url)?, 1)?;
-        let version = database.run(async |client| schema::version(client).await).await;
-        Ok(version.map_err(|failure| failure.at(database.name()))? > 0)
+        let pool = ConnectionPool::new(&PostgresUrl::parse(url)?, 1)?;
+        let version = pool.run(async |client| schema::version(client).await).await;
+        Ok(version.map_err(|error| error.into_store_error(pool.name()))? > 0)
     }
 
-    async fn run<T>(&self, work: impl AsyncFnOnce(&mut deadpool_postgres::Client) -> database::Result<T>) -> Result<T> {
-        self.lease.check_contact()?;
-        self.database.run(work).await.map_err(|failure| failure.at(self.database.name()))
+    async fn run<T>(&self, work: impl AsyncFnOnce(&mut deadpool_postgres::Client) -> pool::Result<T>) -> Result<T> {
+        self.lease.check_reachable()?;
+        self.pool.run(work).await.map_err(|error| error.into_store_error(self.pool.name()))
     }
 }
 
 #[async_trait]
-impl Store for PostgresStore {
+impl LeaseStore for PostgresStore {
     fn now(&self) -> Timestamp {
         self.lease.clock.now()
     }
 
     fn lease_id(&self) -> LeaseId {
-        self.lease.holder()
+        self.lease.id()
     }
 
-    fn holds_lease(&self, holder: LeaseId) -> bool {
-        self.lease.is_sure(holder)
+    fn holds_lease(&self, lease: LeaseId) -> bool {
+        self.lease.is_held(lease)
     }
 
-    async fn lease_is_live(&self, holder: LeaseId) -> Result<bool> {
+    async fn lease_is_live(&self, lease: LeaseId) -> Result<bool> {
         let sql = "SELECT FROM oncegate_gates WHERE holder = $1";
-        Ok(self.run(async |client| client.change(sql, &[&&holder.0[..]]).await).await? > 0)
+        Ok(self.run(async |client| client.row_count(sql, &[&&lease.0[..]]).await).await? > 0)
     }
+}
 
+#[async_trait]
+impl MetadataStore for PostgresStore {
     fn caller_secret(&self) -> Result<[u8; 32]> {
         self.lease.caller_secret()
     }
 
     async fn set_caller_secret(&self, secret: [u8; 32]) -> Result<()> {
         let sql = "UPDATE oncegate_store SET caller_secret = $1";
-        self.run(async |client| client.change(sql, &[&&secret[..]]).await).await?;
-        self.lease.beat().await.map_err(|failure| failure.at(self.database.name()))
+        self.run(async |client| client.row_count(sql, &[&&secret[..]]).await).await?;
+        self.lease.heartbeat().await.map_err(|error| error.into_store_error(self.pool.name()))
     }
 
     async fn meta(&self, name: &str) -> Result<Option<String>> {
         self.run(async |client| {
             let rows = client.rows("SELECT value FROM oncegate_notes WHERE name = $1", &[&name]).await?;
-            rows.first().map(|row| Ok(text(row.try_get(0)?)?)).transpose()
+            rows.first().map(|row| Ok(to_text(row.try_get(0)?)?)).transpose()
         })
         .await
     }
@@ -96,25 +99,28 @@ impl Store for PostgresStore {
     async fn all_meta(&self) -> Result<BTreeMap<String, String>> {
         self.run(async |client| {
             let rows = client.rows("SELECT name, value FROM oncegate_notes", &[]).await?;
-            rows.iter().map(|row| Ok((row.try_get(0)?, text(row.try_get(1)?)?))).collect()
+            rows.iter().map(|row| Ok((row.try_get(0)?, to_text(row.try_get(1)?)?))).collect()
         })
         .await
     }
 
     async fn set_meta(&self, name: &str, value: &str) -> Result<()> {
         let sql = "INSERT INTO oncegate_notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
-        self.run(async |client| client.change(sql, &[&name, &value.as_bytes()]).await).await.map(drop)
+        self.run(async |client| client.row_count(sql, &[&name, &value.as_bytes()]).await).await.map(drop)
     }
+}
 
+#[async_trait]
+impl Store for PostgresStore {
     async fn close(&self) {
         self.heartbeat.abort();
-        self.lease.give_up().await;
-        self.database.close();
+        self.lease.release().await;
+        self.pool.close();
     }
 }
 
 pub fn name(url: &str) -> String {
-    Address::parse(url).map_or("PostgreSQL".into(), |address| format!("PostgreSQL at {}", address.name))
+    PostgresUrl::parse(url).map_or("PostgreSQL".into(), |address| format!("PostgreSQL at {}", address.name))
 }
 
 fn bad_setting(name: &str, fault: impl std::fmt::Display) -> StoreError {

@@ -1,8 +1,8 @@
-//! Getting a database ready: its tables, and a look at its settings.
+//! Creates and migrates the tables, and warns about database settings that can lose keys.
 
 use deadpool_postgres::{Client, GenericClient};
 
-use super::database::{Failure, Result};
+use super::pool::{PostgresError, Result};
 use crate::random::random;
 
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
@@ -17,7 +17,9 @@ pub async fn migrate(client: &mut Client) -> Result<()> {
     }
     let encoding: String = client.query_one("SHOW server_encoding", &[]).await?.try_get(0)?;
     if !["UTF8", "SQL_ASCII"].contains(&encoding.as_str()) {
-        return Err(Failure::Refused(format!("its encoding is {encoding}, which cannot hold every alias; use UTF8")));
+        return Err(PostgresError::Permanent(format!(
+            "its encoding is {encoding}, which cannot hold every alias; use UTF8"
+        )));
     }
     let transaction = client.transaction().await?;
     transaction.batch_execute(MIGRATION_LOCK).await?;
@@ -32,7 +34,7 @@ pub async fn migrate(client: &mut Client) -> Result<()> {
 
 /// 0 for a database without oncegate's tables.
 pub async fn version(client: &impl GenericClient) -> Result<usize> {
-    // Not `to_regclass`, whose cache can miss a table made while this transaction waited for its lock.
+    // `to_regclass` would not do: its cache can miss a table made while this transaction waited for its lock.
     let sql = "SELECT FROM pg_tables WHERE tablename = 'oncegate_store' AND schemaname = ANY (current_schemas(false))";
     if client.execute(sql, &[]).await? == 0 {
         return Ok(0);
@@ -40,7 +42,7 @@ pub async fn version(client: &impl GenericClient) -> Result<usize> {
     let found: i32 = client.query_one("SELECT schema_version FROM oncegate_store", &[]).await?.try_get(0)?;
     let known = MIGRATIONS.len();
     usize::try_from(found).ok().filter(|&found| found <= known).ok_or_else(|| {
-        Failure::Refused(format!(
+        PostgresError::Permanent(format!(
             "its schema has version {found}, and this oncegate knows {known}; use a newer oncegate"
         ))
     })
@@ -68,7 +70,7 @@ pub async fn warn_about_durability(client: &Client) {
         ),
     ];
     for (condition, risk) in RISKS {
-        // Some hosted databases hide their replicas.
+        // Some hosted databases hide their replicas, so a query that fails is no warning.
         if client.execute(&format!("SELECT WHERE {condition}"), &[]).await.is_ok_and(|rows| rows > 0) {
             tracing::warn!("in PostgreSQL, {risk}");
         }

@@ -2,13 +2,13 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use super::{address::Address, clock::Clock};
+use super::{clock::Clock, url::PostgresUrl};
 use crate::{
     ledger::Timestamp,
     store::{
         Location, StoreError,
         contract::{
-            Place,
+            Backend,
             samples::{claim, done, key},
         },
         open,
@@ -36,11 +36,11 @@ fn a_bad_url_is_explained_without_its_password() {
         ("postgres://gate:a?hunter2=b@db/cms?colour=red", "colour"),
         ("postgres://gate:hunter2@/cms", "no host"),
     ] {
-        let message = Address::parse(url).err().unwrap().to_string();
+        let message = PostgresUrl::parse(url).err().unwrap().to_string();
         assert!(message.contains(cause) && !message.contains("hunter2"), "{url}: {message}");
     }
     let address =
-        Address::parse("postgresql://gate:a%40b@db/cms?pool_size=3&sslmode=require&connect_timeout=9").unwrap();
+        PostgresUrl::parse("postgresql://gate:a%40b@db/cms?pool_size=3&sslmode=require&connect_timeout=9").unwrap();
     assert_eq!((address.name.as_str(), address.pool_size), ("db:5432/cms", 3));
     assert_eq!(address.config.get_password(), Some(&b"a@b"[..]));
 }
@@ -59,8 +59,8 @@ fn the_clock_follows_the_database_and_a_late_answer_does_not_move_it() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn gates_that_start_together_share_one_schema_and_one_secret() {
-    let place = Place::postgres().await;
-    let stores = join_all((0..8).map(|_| place.open())).await;
+    let backend = Backend::postgres().await;
+    let stores = join_all((0..8).map(|_| backend.open())).await;
     for store in &stores {
         assert_eq!(store.caller_secret().unwrap(), stores[0].caller_secret().unwrap());
         assert!(stores[0].lease_is_live(store.lease_id()).await.unwrap());
@@ -72,34 +72,34 @@ async fn gates_that_start_together_share_one_schema_and_one_secret() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_newer_schema_is_refused() {
-    let place = Place::postgres().await;
-    place.open().await.close().await;
-    place.sql("UPDATE oncegate_store SET schema_version = 2").await;
-    let message = open(&place.location).await.err().unwrap().to_string();
+    let backend = Backend::postgres().await;
+    backend.open().await.close().await;
+    backend.sql("UPDATE oncegate_store SET schema_version = 2").await;
+    let message = open(&backend.location).await.err().unwrap().to_string();
     assert!(message.contains("version 2") && message.contains("newer oncegate"), "{message}");
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn the_lease_of_a_silent_gate_lapses() {
-    let place = Place::postgres().await;
-    let Location::Postgres { url, .. } = place.location.clone() else { unreachable!() };
+    let backend = Backend::postgres().await;
+    let Location::Postgres { url, .. } = backend.location.clone() else { unreachable!() };
     let (watcher, silent) =
-        (place.open().await, super::PostgresStore::open(&url, Duration::from_secs(1)).await.unwrap());
+        (backend.open().await, super::PostgresStore::open(&url, Duration::from_secs(1)).await.unwrap());
     silent.heartbeat.abort();
-    let holder = silent.lease.holder();
-    eventually(async || !watcher.lease_is_live(holder).await.unwrap()).await;
-    assert!(!silent.lease.is_sure(holder));
+    let lease = silent.lease.id();
+    eventually(async || !watcher.lease_is_live(lease).await.unwrap()).await;
+    assert!(!silent.lease.is_held(lease));
     assert!(watcher.lease_is_live(watcher.lease_id()).await.unwrap());
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_lapsed_lease_never_comes_back() {
-    let place = Place::postgres().await;
-    let store = place.open().await;
+    let backend = Backend::postgres().await;
+    let store = backend.open().await;
     let old = store.lease_id();
-    place.sql("DELETE FROM oncegate_gates").await;
+    backend.sql("DELETE FROM oncegate_gates").await;
     eventually(async || store.lease_id() != old).await;
     assert!(store.holds_lease(store.lease_id()) && store.lease_is_live(store.lease_id()).await.unwrap());
     assert!(!store.holds_lease(old) && !store.lease_is_live(old).await.unwrap());
@@ -108,16 +108,16 @@ async fn a_lapsed_lease_never_comes_back() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn an_operator_can_query_keys_and_a_damaged_one_is_not_absent() {
-    let place = Place::postgres().await;
-    let store = place.open().await;
+    let backend = Backend::postgres().await;
+    let store = backend.open().await;
     for (number, alias) in [(1, "a"), (2, "b")] {
         store.swap(key(number), None, Some(&done(&claim("articles", alias), "{}"))).await.unwrap();
     }
     let columns = "(route, namespace, alias, state, url) = ('articles', 'site', 'a', 'done', '/articles/a')";
-    assert_eq!(place.sql(&format!("UPDATE oncegate_keys SET record = '{{}}' WHERE {columns}")).await, 1);
+    assert_eq!(backend.sql(&format!("UPDATE oncegate_keys SET record = '{{}}' WHERE {columns}")).await, 1);
     assert!(matches!(store.get(key(1)).await, Err(StoreError::Damaged(_))));
-    place.sql("DELETE FROM oncegate_keys WHERE alias = 'a'").await;
+    backend.sql("DELETE FROM oncegate_keys WHERE alias = 'a'").await;
     assert_eq!(store.key_counts().await.unwrap().done, 1);
-    place.sql("TRUNCATE oncegate_keys").await;
+    backend.sql("TRUNCATE oncegate_keys").await;
     assert_eq!(store.key_counts().await.unwrap().done, 0);
 }

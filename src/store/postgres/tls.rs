@@ -18,17 +18,17 @@ use super::bad_setting;
 use crate::store::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verify {
+pub enum Verification {
     Nothing,
     Authority,
     /// The authority and the host name.
     Name,
 }
 
-/// Without a `root_file`, the system's authorities count.
-pub fn connector(verify: Verify, root_file: Option<&str>) -> Result<MakeRustlsConnect> {
+/// Without a `root_file`, the system's certificate authorities are trusted.
+pub fn connector(verify: Verification, root_file: Option<&str>) -> Result<MakeRustlsConnect> {
     let mut roots = RootCertStore::empty();
-    if verify != Verify::Nothing {
+    if verify != Verification::Nothing {
         let certificates = match root_file {
             Some(file) => CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(|error| {
                 bad_setting("postgres", format_args!("has an `sslrootcert` that cannot be read: {file}: {error}"))
@@ -51,7 +51,7 @@ pub fn connector(verify: Verify, root_file: Option<&str>) -> Result<MakeRustlsCo
 
 #[derive(Debug)]
 struct Verifier {
-    verify: Verify,
+    verify: Verification,
     roots: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -59,17 +59,17 @@ struct Verifier {
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
+        leaf: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         _ocsp: &[u8],
         now: UnixTime,
     ) -> std::result::Result<ServerCertVerified, Error> {
-        if self.verify != Verify::Nothing {
-            let own = ParsedCertificate::try_from(own)?;
-            verify_server_cert_signed_by_trust_anchor(&own, &self.roots, intermediates, now, self.algorithms.all)?;
-            if self.verify == Verify::Name {
-                verify_server_name(&own, name)?;
+        if self.verify != Verification::Nothing {
+            let leaf = ParsedCertificate::try_from(leaf)?;
+            verify_server_cert_signed_by_trust_anchor(&leaf, &self.roots, intermediates, now, self.algorithms.all)?;
+            if self.verify == Verification::Name {
+                verify_server_name(&leaf, name)?;
             }
         }
         Ok(ServerCertVerified::assertion())

@@ -6,29 +6,25 @@ use bytes::Bytes;
 use super::{
     SledStore,
     disk::{Read, Transaction},
-    fixed,
     table::{Table, time_bytes, time_from},
-    text,
+    to_array, to_text,
 };
 use crate::{
     ledger::{Key, KeyRecord, StateName, Version},
-    memo::Memo,
-    store::{KeyCounts, KeyFilter, KeyStore, Result, Store, StoreError, record},
+    store::{KeyCounts, KeyFilter, KeyStore, LeaseStore, Result, StoreError, record},
 };
 
-/// A long listing takes a new snapshot after this many records, so that it holds back no memory.
+/// A long listing takes a new snapshot after this many records, so that no snapshot keeps old values in memory for long.
 const PAGE: usize = 256;
 
 #[async_trait]
 impl KeyStore for SledStore {
     async fn get(&self, key: Key) -> Result<Option<KeyRecord>> {
-        static DECODED: Memo<KeyRecord> = Memo::new();
-        let value = self.disk.read(|snapshot| snapshot.get(&Table::Keys.key(&[&key.0])))?;
-        value.map(|value| DECODED.of(&value, || decode(key, &value))).transpose()
+        self.disk.read(|snapshot| load(snapshot, key))
     }
 
     async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&KeyRecord>) -> Result<bool> {
-        let next = next.map(|record| encode(record).map(|value| (value, Traces::of(key, record)))).transpose()?;
+        let next = next.map(|record| encode(record).map(|value| (value, IndexKeys::of(key, record)))).transpose()?;
         self.disk
             .write(move |transaction| {
                 let current = load(transaction, key)?;
@@ -36,12 +32,12 @@ impl KeyStore for SledStore {
                     return Ok(false);
                 }
                 if let Some(current) = &current {
-                    Traces::of(key, current).remove(transaction)?;
+                    IndexKeys::of(key, current).remove(transaction)?;
                 }
                 match &next {
-                    Some((value, traces)) => {
+                    Some((value, index_keys)) => {
                         transaction.put(&Table::Keys.key(&[&key.0]), value)?;
-                        traces.add(transaction)?;
+                        index_keys.add(transaction)?;
                     }
                     None => transaction.delete(&Table::Keys.key(&[&key.0]))?,
                 }
@@ -54,10 +50,10 @@ impl KeyStore for SledStore {
         let (mut found, mut after, state) = (Vec::new(), filter.after, filter.state);
         let size = if filter.route.is_some() || filter.alias.is_some() { PAGE } else { PAGE.min(filter.limit) };
         while found.len() < filter.limit {
-            let page = self.disk.read_at_length(move |snapshot| page(snapshot, state, after, size)).await?;
+            let page = self.disk.read_blocking(move |snapshot| page(snapshot, state, after, size)).await?;
             let is_last = page.len() < size;
             after = page.last().map(|(key, _)| *key);
-            found.extend(page.into_iter().filter(|(_, record)| filter.admits(record)));
+            found.extend(page.into_iter().filter(|(_, record)| filter.matches(record)));
             if is_last {
                 break;
             }
@@ -69,9 +65,9 @@ impl KeyStore for SledStore {
     async fn expired(&self, limit: usize) -> Result<Vec<Key>> {
         let now = time_bytes(self.now());
         let soonest =
-            self.disk.read_at_length(move |snapshot| snapshot.scan(&Table::KeysByExpiry.key(&[]), None, limit));
-        let due = soonest.await?.into_iter().take_while(|(entry, _)| entry.get(1..9) <= Some(&now));
-        due.map(|(entry, _)| key_in(&entry)).collect()
+            self.disk.read_blocking(move |snapshot| snapshot.scan(&Table::KeysByExpiry.key(&[]), None, limit));
+        let due = soonest.await?.into_iter().take_while(|(index_key, _)| index_key.get(1..9) <= Some(&now));
+        due.map(|(index_key, _)| key_in_index(&index_key)).collect()
     }
 
     async fn key_counts(&self) -> Result<KeyCounts> {
@@ -79,12 +75,12 @@ impl KeyStore for SledStore {
             let mut counts = KeyCounts::default();
             for state in StateName::ALL {
                 let prefix = Table::KeyCounts.key(&[state_byte(state)]);
-                for (entry, count) in snapshot.scan(&prefix, None, usize::MAX)? {
-                    counts.add(&text(&entry[prefix.len()..])?, state, u64::from_be_bytes(fixed(&count)?));
+                for (index_key, count) in snapshot.scan(&prefix, None, usize::MAX)? {
+                    counts.add(&to_text(&index_key[prefix.len()..])?, state, u64::from_be_bytes(to_array(&count)?));
                 }
             }
-            if let Some((entry, _)) = snapshot.scan(&Table::UnknownByAge.key(&[]), None, 1)?.first() {
-                counts.oldest_unknown = Some(time_from(fixed(entry.get(1..9).unwrap_or_default())?));
+            if let Some((index_key, _)) = snapshot.scan(&Table::UnknownByAge.key(&[]), None, 1)?.first() {
+                counts.oldest_unknown = Some(time_from(to_array(index_key.get(1..9).unwrap_or_default())?));
             }
             Ok(counts)
         })
@@ -100,8 +96,8 @@ fn page(
     let indexed = state.filter(|&state| state != StateName::Done);
     let prefix = indexed.map_or(Table::Keys.key(&[]), |state| Table::KeysByState.key(&[state_byte(state)]));
     let after = after.map(|key| [&prefix[..], &key.0].concat());
-    let read = |(entry, value): (Vec<u8>, Bytes)| {
-        let key = key_in(&entry)?;
+    let read = |(index_key, value): (Vec<u8>, Bytes)| {
+        let key = key_in_index(&index_key)?;
         let record = if indexed.is_some() { load(source, key)? } else { Some(decode(key, &value)?) };
         Ok((key, record.ok_or_else(|| record::unreadable(key, "it is in an index, but has no record"))?))
     };
@@ -112,7 +108,7 @@ fn load(source: &impl Read, key: Key) -> Result<Option<KeyRecord>> {
     source.get(&Table::Keys.key(&[&key.0]))?.map(|value| decode(key, &value)).transpose()
 }
 
-/// The format, the length of the JSON, the JSON, the body.
+/// A stored format: the format byte, the length of the JSON, the JSON, and the answer's body.
 pub fn encode(record: &KeyRecord) -> Result<Vec<u8>> {
     let (json, body) = record::split(record)?;
     let length = u32::try_from(json.len()).map_err(|_| StoreError::Unavailable("a record is over 4 GiB".into()))?;
@@ -126,13 +122,13 @@ pub fn decode(key: Key, value: &Bytes) -> Result<KeyRecord> {
     record::join(key, format, json, value.slice_ref(body))
 }
 
-/// What a record leaves in the other tables.
-struct Traces {
+/// A record's keys in the indexes, and the key of the counter that counts it.
+struct IndexKeys {
     indexes: Vec<Vec<u8>>,
     count: Vec<u8>,
 }
 
-impl Traces {
+impl IndexKeys {
     fn of(key: Key, record: &KeyRecord) -> Self {
         let state = state_byte(record.state.name());
         let indexes = [
@@ -145,12 +141,12 @@ impl Traces {
     }
 
     fn add(&self, transaction: &mut Transaction) -> Result<()> {
-        self.indexes.iter().try_for_each(|entry| transaction.put(entry, &[]))?;
+        self.indexes.iter().try_for_each(|index_key| transaction.put(index_key, &[]))?;
         transaction.add(&self.count, 1).map(drop)
     }
 
     fn remove(&self, transaction: &mut Transaction) -> Result<()> {
-        self.indexes.iter().try_for_each(|entry| transaction.delete(entry))?;
+        self.indexes.iter().try_for_each(|index_key| transaction.delete(index_key))?;
         transaction.add(&self.count, -1).map(drop)
     }
 }
@@ -163,7 +159,7 @@ fn state_byte(state: StateName) -> &'static [u8] {
     }
 }
 
-/// Every table here ends its entries with the key.
-fn key_in(entry: &[u8]) -> Result<Key> {
-    fixed(&entry[entry.len().saturating_sub(32)..]).map(Key)
+/// In every table here, the record's key comes last.
+fn key_in_index(index_key: &[u8]) -> Result<Key> {
+    to_array(&index_key[index_key.len().saturating_sub(32)..]).map(Key)
 }

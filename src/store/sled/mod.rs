@@ -13,7 +13,7 @@ pub use disk::Disk;
 use disk::Read;
 use table::Table;
 
-use super::{Result, Store, fixed, system_time, text};
+use super::{LeaseStore, MetadataStore, Result, Store, system_time, to_array, to_text};
 use crate::{
     ledger::{LeaseId, Timestamp},
     random::random,
@@ -21,7 +21,7 @@ use crate::{
 
 pub struct SledStore {
     disk: Disk,
-    holder: LeaseId,
+    lease: LeaseId,
     caller_secret: ArcSwap<[u8; 32]>,
 }
 
@@ -32,36 +32,39 @@ impl SledStore {
             .write(|transaction| {
                 let name = Table::CallerSecret.key(&[]);
                 if let Some(stored) = transaction.get(&name)? {
-                    return fixed(&stored);
+                    return to_array(&stored);
                 }
                 let secret = random();
                 transaction.put(&name, &secret)?;
                 Ok(secret)
             })
             .await?;
-        Ok(Self { disk, holder: LeaseId(random()), caller_secret: ArcSwap::from_pointee(caller_secret) })
+        Ok(Self { disk, lease: LeaseId(random()), caller_secret: ArcSwap::from_pointee(caller_secret) })
     }
 }
 
 #[async_trait]
-impl Store for SledStore {
+impl LeaseStore for SledStore {
     fn now(&self) -> Timestamp {
         system_time()
     }
 
     fn lease_id(&self) -> LeaseId {
-        self.holder
+        self.lease
     }
 
     /// The lock on the directory is the lease.
-    fn holds_lease(&self, holder: LeaseId) -> bool {
-        holder == self.holder
+    fn holds_lease(&self, lease: LeaseId) -> bool {
+        lease == self.lease
     }
 
-    async fn lease_is_live(&self, holder: LeaseId) -> Result<bool> {
-        Ok(holder == self.holder)
+    async fn lease_is_live(&self, lease: LeaseId) -> Result<bool> {
+        Ok(lease == self.lease)
     }
+}
 
+#[async_trait]
+impl MetadataStore for SledStore {
     fn caller_secret(&self) -> Result<[u8; 32]> {
         Ok(**self.caller_secret.load())
     }
@@ -73,15 +76,18 @@ impl Store for SledStore {
     }
 
     async fn all_meta(&self) -> Result<BTreeMap<String, String>> {
-        let notes = self.disk.read(|snapshot| snapshot.scan(&Table::Notes.key(&[]), None, usize::MAX))?;
-        notes.iter().map(|(name, value)| Ok((text(&name[1..])?, text(value)?))).collect()
+        let stored = self.disk.read(|snapshot| snapshot.scan(&Table::Metadata.key(&[]), None, usize::MAX))?;
+        stored.iter().map(|(name, value)| Ok((to_text(&name[1..])?, to_text(value)?))).collect()
     }
 
     async fn set_meta(&self, name: &str, value: &str) -> Result<()> {
-        let (name, value) = (Table::Notes.key(&[name.as_bytes()]), value.to_owned());
+        let (name, value) = (Table::Metadata.key(&[name.as_bytes()]), value.to_owned());
         self.disk.write(move |transaction| transaction.put(&name, value.as_bytes())).await
     }
+}
 
+#[async_trait]
+impl Store for SledStore {
     async fn close(&self) {
         self.disk.close().await;
     }

@@ -1,46 +1,48 @@
-//! The one keyspace is divided by a leading byte. These bytes are a stored format.
+//! All tables share one keyspace, and the first byte of a key names its table. These bytes are a stored format.
+//!
+//! Each comment gives the parts of the rest of the key and, after an arrow, the value. Indexes have no value.
 
 use crate::ledger::Timestamp;
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Table {
-    /// One entry.
+    /// The secret, under an empty key.
     CallerSecret = b'a',
     /// State, route → number of keys.
     KeyCounts = b'c',
     /// Key → record.
     Keys = b'k',
     /// Name → text.
-    Notes = b'n',
+    Metadata = b'n',
     /// State, key. Leaves out `done`.
     KeysByState = b's',
-    /// Since when, key.
+    /// Start time, key.
     UnknownByAge = b'u',
-    /// When, key.
+    /// Expiry time, key.
     KeysByExpiry = b'x',
 
-    /// Since when, event id.
+    /// Start time, event id.
     QueuedByAge = b'A',
     /// State or `b`, route → number of events, or of queued bytes.
     InboxCounts = b'C',
-    /// Route, zero, when, event id. Only the first of each line.
+    /// Route, zero, due time, event id. Only the first event of each entry's queue.
     Due = b'D',
     /// Event id → event.
     Events = b'E',
-    /// Line, position, event id → the event's key in `Due`.
-    Lines = b'L',
+    /// Entry or lone event, position, event id → the event's key in `Due`.
+    EntryQueues = b'L',
     /// Entry key → mark.
     Marks = b'M',
     /// Event id → payload.
     Payloads = b'P',
-    /// One entry: the highest id or position so far.
+    /// The highest id or position so far, under an empty key.
     InboxSequence = b'Q',
     /// Digest → receipt.
     Receipts = b'R',
     /// State, event id. Leaves out `delivered`.
     EventsByState = b'S',
-    /// When, the whole key of a receipt, mark or event.
+    /// Expiry time, the whole key of a receipt, mark or event.
     InboxByExpiry = b'X',
 }
 

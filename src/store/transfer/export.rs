@@ -7,21 +7,21 @@ use super::{Encoder, Header, Item};
 use crate::store::{KeyFilter, Result, SharedStore, StoreError, inbox::EventFilter};
 
 const PAGE: usize = 100;
-const PIECE: usize = 64 * 1024;
+const CHUNK_BYTES: usize = 64 * 1024;
 
-/// Returns the export in pieces, made as they are taken. A failure on the way becomes its last line.
+/// Returns the export in chunks, each made when the reader asks for it. A failure becomes the last line.
 pub async fn export(store: SharedStore) -> Result<mpsc::Receiver<Bytes>> {
     let (keys, inbox) = (store.key_counts().await?, store.inbox_counts().await?);
     let estimate = keys.in_flight + keys.done + keys.unknown + inbox.queued + inbox.delivered + inbox.dead;
     let encoder = Encoder::new(&Header::new(store.now(), store.caller_secret()?, estimate));
-    let (pieces, receiver) = mpsc::channel(4);
+    let (chunks, receiver) = mpsc::channel(4);
     tokio::spawn(async move {
-        let mut export = Export { store, encoder, pieces };
+        let mut export = Export { store, encoder, chunks };
         let last = match export.everything().await {
             Ok(()) => export.encoder.finish(),
             Err(error) => export.encoder.fail(error.to_string()),
         };
-        export.pieces.send(last).await.ok();
+        export.chunks.send(last).await.ok();
     });
     Ok(receiver)
 }
@@ -29,14 +29,15 @@ pub async fn export(store: SharedStore) -> Result<mpsc::Receiver<Bytes>> {
 struct Export {
     store: SharedStore,
     encoder: Encoder,
-    pieces: mpsc::Sender<Bytes>,
+    chunks: mpsc::Sender<Bytes>,
 }
 
 impl Export {
-    /// In this order, a copy of a running inbox holds no receipt without its event.
+    /// Receipts come before events, and events before marks. In that order, an export of a running inbox holds no receipt
+    /// without its event, and no event above its entry's mark.
     async fn everything(&mut self) -> Result<()> {
         for (name, value) in self.store.all_meta().await? {
-            self.add(Item::Note { name, value }).await?;
+            self.add(Item::Meta { name, value }).await?;
         }
         self.keys().await?;
         self.receipts().await?;
@@ -73,6 +74,7 @@ impl Export {
                 filter.after = Some(event.id);
                 match self.store.payload(event.id).await? {
                     Some(payload) => self.add(Item::Event { event: event.into(), payload: payload.into() }).await?,
+                    // The event was removed after it was listed.
                     None if self.store.event(event.id).await?.is_none() => {}
                     None => return Err(StoreError::Damaged(format!("event {} has no payload", event.id))),
                 }
@@ -94,8 +96,8 @@ impl Export {
 
     async fn add(&mut self, item: Item) -> Result<()> {
         self.encoder.push(&item);
-        if self.encoder.buffered() >= PIECE {
-            let sent = self.pieces.send(self.encoder.take()).await;
+        if self.encoder.buffered() >= CHUNK_BYTES {
+            let sent = self.chunks.send(self.encoder.take()).await;
             sent.map_err(|_| StoreError::Unavailable("nobody reads the export".into()))?;
         }
         Ok(())

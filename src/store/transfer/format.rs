@@ -1,5 +1,5 @@
 //! The export format: lines of JSON. A header, one line for each item, and a last line with their number and hash.
-//! Check lines on the way let a reader that cannot read twice trust what it has so far.
+//! Checksum lines in between let a reader of a stream verify the items so far without waiting for the end.
 //! It is a stored format: add optional fields, and never change one.
 
 use std::ops::Range;
@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Totals;
 use crate::{
+    inbox::{HighWaterMark, InboxEvent, Payload, Receipt},
     ledger::{Key, KeyRecord, Timestamp},
-    store::inbox::{InboxEvent, Mark, Payload, Receipt},
 };
 
 pub const MEDIA_TYPE: &str = "application/jsonl";
@@ -22,48 +22,58 @@ pub struct Header {
     oncegate_export: u32,
     pub exported_at: Timestamp,
     caller_secret: Key,
-    /// Keys and events at the start, for showing progress.
+    /// The number of keys and events when the export began, for showing progress.
     pub estimate: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Item {
-    Note { name: String, value: String },
-    Key { key: Key, record: Box<KeyRecord> },
+    #[serde(rename = "note")]
+    Meta {
+        name: String,
+        value: String,
+    },
+    Key {
+        key: Key,
+        record: Box<KeyRecord>,
+    },
     Receipt(Receipt),
-    Event { event: Box<InboxEvent>, payload: Box<Payload> },
-    Mark(Mark),
+    Event {
+        event: Box<InboxEvent>,
+        payload: Box<Payload>,
+    },
+    Mark(HighWaterMark),
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Seal {
-    Check(Sum),
-    End(Sum),
+enum ControlLine {
+    Check(Checksum),
+    End(Checksum),
     Failed(String),
 }
 
-/// Covers the header and the items so far, without their line ends.
+/// The hash covers the header and the items so far, without their line ends.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
-struct Sum {
+struct Checksum {
     items: u64,
     blake3: String,
 }
 
 /// Why something is not a whole export.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Flaw {
+pub enum DecodeError {
     #[error("it is not an oncegate export; a compressed one must be unpacked first")]
-    Foreign,
+    NotAnExport,
     #[error("it has format {0}, and this oncegate reads format {FORMAT}; use a newer oncegate")]
-    Newer(u32),
+    NewerFormat(u32),
     #[error("it is cut off after {0} items")]
     CutOff(u64),
     #[error("line {0} is damaged: {1}")]
     Line(u64, String),
     #[error("it does not match the hash in line {0}, so it was damaged or edited")]
-    Changed(u64),
+    HashMismatch(u64),
     #[error("the store could not be read to the end: {0}")]
     Failed(String),
 }
@@ -78,7 +88,7 @@ impl Header {
     }
 }
 
-impl Sum {
+impl Checksum {
     fn new(items: u64, hasher: &blake3::Hasher) -> Self {
         Self { items, blake3: hasher.finalize().to_string() }
     }
@@ -108,19 +118,19 @@ impl Encoder {
     }
 
     pub fn take(&mut self) -> Bytes {
-        self.seal(&Seal::Check(Sum::new(self.items, &self.hasher)))
+        self.end_chunk(&ControlLine::Check(Checksum::new(self.items, &self.hasher)))
     }
 
     pub fn finish(mut self) -> Bytes {
-        self.seal(&Seal::End(Sum::new(self.items, &self.hasher)))
+        self.end_chunk(&ControlLine::End(Checksum::new(self.items, &self.hasher)))
     }
 
     pub fn fail(mut self, cause: String) -> Bytes {
-        self.seal(&Seal::Failed(cause))
+        self.end_chunk(&ControlLine::Failed(cause))
     }
 
-    fn seal(&mut self, seal: &Seal) -> Bytes {
-        self.line(seal);
+    fn end_chunk(&mut self, control: &ControlLine) -> Bytes {
+        self.line(control);
         std::mem::take(&mut self.output).into()
     }
 
@@ -137,7 +147,7 @@ impl Encoder {
     }
 }
 
-/// Takes an export in pieces of any size, and gives up its items once a hash has vouched for them.
+/// Takes an export in chunks of any size, and returns each item once a checksum line has verified it.
 #[derive(Default)]
 pub struct Decoder {
     header: Option<Header>,
@@ -150,16 +160,20 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn push(&mut self, mut piece: &[u8]) -> Result<Vec<Item>, Flaw> {
+    pub fn push(&mut self, mut chunk: &[u8]) -> Result<Vec<Item>, DecodeError> {
         let mut items = Vec::new();
-        while let Some(end) = memchr::memchr(b'\n', piece) {
+        while let Some(end) = memchr::memchr(b'\n', chunk) {
             let mut line = std::mem::take(&mut self.partial_line);
-            line.extend_from_slice(&piece[..end]);
+            line.extend_from_slice(&chunk[..end]);
             items.extend(self.line(&line)?);
-            piece = &piece[end + 1..];
+            chunk = &chunk[end + 1..];
         }
-        self.partial_line.extend_from_slice(piece);
-        if self.header.is_none() && self.partial_line.len() > LONGEST_HEADER { Err(Flaw::Foreign) } else { Ok(items) }
+        self.partial_line.extend_from_slice(chunk);
+        if self.header.is_none() && self.partial_line.len() > LONGEST_HEADER {
+            Err(DecodeError::NotAnExport)
+        } else {
+            Ok(items)
+        }
     }
 
     pub fn header(&self) -> Option<&Header> {
@@ -171,29 +185,33 @@ impl Decoder {
     }
 
     /// Returns the items that were still held back.
-    pub fn finish(&mut self) -> Result<(Header, Vec<Item>), Flaw> {
-        let cut_off = Flaw::CutOff(self.totals.items());
+    pub fn finish(&mut self) -> Result<(Header, Vec<Item>), DecodeError> {
+        let cut_off = DecodeError::CutOff(self.totals.items());
         let items = match self.push(b"\n") {
-            Err(Flaw::Line(..)) if !self.has_ended => return Err(cut_off),
+            Err(DecodeError::Line(..)) if !self.has_ended => return Err(cut_off),
             items => items?,
         };
-        self.header.clone().filter(|_| self.has_ended).map(|header| (header, items)).ok_or(cut_off)
+        match &self.header {
+            Some(header) if self.has_ended => Ok((header.clone(), items)),
+            _ => Err(cut_off),
+        }
     }
 
-    fn line(&mut self, line: &[u8]) -> Result<Vec<Item>, Flaw> {
+    fn line(&mut self, line: &[u8]) -> Result<Vec<Item>, DecodeError> {
         // Terminals and editors change line ends and add byte-order marks.
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
         self.lines += 1;
         if line.is_empty() {
             return Ok(Vec::new());
         } else if self.has_ended {
-            return Err(Flaw::Line(self.lines, "it follows the end of the export".into()));
+            return Err(DecodeError::Line(self.lines, "it follows the end of the export".into()));
         } else if self.header.is_none() {
             self.header = Some(parse_header(line)?);
-        } else if let Ok(seal) = serde_json::from_slice(line) {
-            return self.unseal(seal);
+        } else if let Ok(control) = serde_json::from_slice(line) {
+            return self.read_control_line(control);
         } else {
-            let damaged = |error: serde_json::Error| Flaw::Line(self.lines, error.to_string().replace("line 1 ", ""));
+            let damaged =
+                |error: serde_json::Error| DecodeError::Line(self.lines, error.to_string().replace("line 1 ", ""));
             let item = serde_json::from_slice(line).map_err(damaged)?;
             self.totals.add(&item);
             self.unchecked.push(item);
@@ -202,23 +220,27 @@ impl Decoder {
         Ok(Vec::new())
     }
 
-    fn unseal(&mut self, seal: Seal) -> Result<Vec<Item>, Flaw> {
-        self.has_ended = matches!(seal, Seal::End(_));
-        match seal {
-            Seal::Failed(cause) => Err(Flaw::Failed(cause)),
-            Seal::Check(sum) | Seal::End(sum) if sum == Sum::new(self.totals.items(), &self.hasher) => {
+    fn read_control_line(&mut self, control: ControlLine) -> Result<Vec<Item>, DecodeError> {
+        self.has_ended = matches!(control, ControlLine::End(_));
+        match control {
+            ControlLine::Failed(cause) => Err(DecodeError::Failed(cause)),
+            ControlLine::Check(sum) | ControlLine::End(sum)
+                if sum == Checksum::new(self.totals.items(), &self.hasher) =>
+            {
                 Ok(std::mem::take(&mut self.unchecked))
             }
-            _ => Err(Flaw::Changed(self.lines)),
+            _ => Err(DecodeError::HashMismatch(self.lines)),
         }
     }
 }
 
-fn parse_header(line: &[u8]) -> Result<Header, Flaw> {
-    let header: serde_json::Value = serde_json::from_slice(line).map_err(|_| Flaw::Foreign)?;
+fn parse_header(line: &[u8]) -> Result<Header, DecodeError> {
+    let header: serde_json::Value = serde_json::from_slice(line).map_err(|_| DecodeError::NotAnExport)?;
     match header["oncegate_export"].as_u64().and_then(|format| format.try_into().ok()) {
-        Some(FORMAT) => Header::deserialize(header).map_err(|_| Flaw::Line(1, "it is not a whole header".into())),
-        Some(format @ FORMAT..) => Err(Flaw::Newer(format)),
-        _ => Err(Flaw::Foreign),
+        Some(FORMAT) => {
+            Header::deserialize(header).map_err(|_| DecodeError::Line(1, "it is not a whole header".into()))
+        }
+        Some(format @ FORMAT..) => Err(DecodeError::NewerFormat(format)),
+        _ => Err(DecodeError::NotAnExport),
     }
 }

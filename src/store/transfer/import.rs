@@ -8,12 +8,12 @@ use super::{Header, Item};
 use crate::{
     ledger::{Key, KeyRecord},
     store::{
-        SharedStore, StoreError,
-        inbox::{InboxItem, Restored},
+        KeyStore, SharedStore, StoreError,
+        inbox::{InboxItem, RestoreOutcome},
     },
 };
 
-/// Enough to share a sync, and few enough to leave a running gate its turn.
+/// Enough keys to share a sync, and few enough not to hold up a running gate's own writes.
 const KEYS_AT_ONCE: usize = 128;
 const DIFFERENCES_NAMED: usize = 20;
 
@@ -54,13 +54,16 @@ pub async fn import(
     items: Vec<Item>,
     choice: Option<WhichSecret>,
 ) -> Result<Imported, ImportError> {
-    settle_secret(store, header.caller_secret(), choice).await?;
+    choose_secret(store, header.caller_secret(), choice).await?;
     let (mut imported, mut keys, mut inbox) = (Imported::default(), Vec::new(), Vec::new());
     for item in items {
         match item {
-            // Notes follow the running gate, such as the time of the last DELETE, so the store's own are the newer.
-            Item::Note { name, .. } if store.meta(&name).await?.is_some() => imported.same += 1,
-            Item::Note { name, value } => imported.added += store.set_meta(&name, &value).await.map(|()| 1)?,
+            // A running gate updates its metadata, such as the time of the last DELETE, so the store's value is the newer.
+            Item::Meta { name, .. } if store.meta(&name).await?.is_some() => imported.same += 1,
+            Item::Meta { name, value } => {
+                store.set_meta(&name, &value).await?;
+                imported.added += 1;
+            }
             Item::Key { key, record } => keys.push((key, record)),
             Item::Receipt(receipt) => inbox.push((format!("receipt {}", receipt.digest), InboxItem::Receipt(receipt))),
             Item::Event { event, payload } => {
@@ -70,7 +73,7 @@ pub async fn import(
         }
     }
     for keys in keys.chunks(KEYS_AT_ONCE) {
-        let outcomes = try_join_all(keys.iter().map(|(key, record)| add_key(store, *key, record))).await?;
+        let outcomes = try_join_all(keys.iter().map(|(key, record)| add_key(&**store, *key, record))).await?;
         for ((key, _), outcome) in keys.iter().zip(outcomes) {
             imported.count(outcome, || format!("key {key}"));
         }
@@ -82,26 +85,28 @@ pub async fn import(
     Ok(imported)
 }
 
-async fn settle_secret(
+async fn choose_secret(
     store: &SharedStore,
     exported: [u8; 32],
     choice: Option<WhichSecret>,
 ) -> Result<(), ImportError> {
+    if store.caller_secret()? == exported {
+        return Ok(());
+    }
     match choice {
-        _ if store.caller_secret()? == exported => Ok(()),
         Some(WhichSecret::Store) => Ok(()),
         None if !store.key_counts().await?.by_route.is_empty() => Err(ImportError::OtherSecret),
-        _ => Ok(store.set_caller_secret(exported).await?),
+        Some(WhichSecret::Export) | None => Ok(store.set_caller_secret(exported).await?),
     }
 }
 
-async fn add_key(store: &SharedStore, key: Key, record: &KeyRecord) -> Result<Restored, StoreError> {
+async fn add_key(store: &dyn KeyStore, key: Key, record: &KeyRecord) -> Result<RestoreOutcome, StoreError> {
     loop {
         if store.swap(key, None, Some(record)).await? {
-            return Ok(Restored::Added);
+            return Ok(RestoreOutcome::Added);
         }
         if let Some(stored) = store.get(key).await? {
-            return Ok(if stored == *record { Restored::Same } else { Restored::Differs });
+            return Ok(if stored == *record { RestoreOutcome::Same } else { RestoreOutcome::Differs });
         }
     }
 }
@@ -115,11 +120,11 @@ impl Imported {
         self.differences.truncate(DIFFERENCES_NAMED);
     }
 
-    fn count(&mut self, outcome: Restored, name: impl FnOnce() -> String) {
+    fn count(&mut self, outcome: RestoreOutcome, name: impl FnOnce() -> String) {
         match outcome {
-            Restored::Added => self.added += 1,
-            Restored::Same => self.same += 1,
-            Restored::Differs => self.merge(Self { different: 1, differences: vec![name()], ..Self::default() }),
+            RestoreOutcome::Added => self.added += 1,
+            RestoreOutcome::Same => self.same += 1,
+            RestoreOutcome::Differs => self.merge(Self { different: 1, differences: vec![name()], ..Self::default() }),
         }
     }
 }

@@ -8,6 +8,6 @@ mod tests;
 mod totals;
 
 pub use export::export;
-pub use format::{Decoder, Encoder, Flaw, Header, Item, MEDIA_TYPE};
+pub use format::{DecodeError, Decoder, Encoder, Header, Item, MEDIA_TYPE};
 pub use import::{ImportError, Imported, WhichSecret, import};
 pub use totals::Totals;

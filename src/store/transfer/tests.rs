@@ -4,8 +4,8 @@ use crate::{
     store::{
         SharedStore,
         contract::{
-            Place,
-            inbox::{arrival, queue},
+            Backend,
+            inbox::{incoming, queue},
             on_every_store,
             samples::{claim, done, key, unknown},
         },
@@ -14,38 +14,38 @@ use crate::{
 
 on_every_store!(a_copy_holds_everything, an_import_replaces_nothing);
 
-async fn filled(keys: u32) -> (Place, SharedStore) {
-    let place = Place::sled().await;
-    let store = place.open().await;
+async fn filled(keys: u32) -> (Backend, SharedStore) {
+    let backend = Backend::sled().await;
+    let store = backend.open().await;
     store.set_meta("recipe", "{body.alias}").await.unwrap();
     for number in 0..keys {
         let claim = claim("articles", &format!("line\n{number}"));
         let states = [done(&claim, vec![0xff; 1000]), unknown(&claim, Timestamp(5)), claim];
         store.swap(key(number), None, Some(&states[number as usize % 3])).await.unwrap();
-        queue(&store, arrival(&format!("entry {number}"), 1)).await;
+        queue(&store, incoming(&format!("entry {number}"), 1)).await;
     }
-    (place, store)
+    (backend, store)
 }
 
 async fn exported(store: &SharedStore) -> Vec<u8> {
-    let (mut pieces, mut whole) = (export(store.clone()).await.unwrap(), Vec::new());
-    while let Some(piece) = pieces.recv().await {
-        whole.extend(piece);
+    let (mut chunks, mut whole) = (export(store.clone()).await.unwrap(), Vec::new());
+    while let Some(chunk) = chunks.recv().await {
+        whole.extend(chunk);
     }
     whole
 }
 
-fn decoded(export: &[u8]) -> Result<(Header, Totals, Vec<Item>), Flaw> {
+fn decoded(export: &[u8]) -> Result<(Header, Totals, Vec<Item>), DecodeError> {
     let (mut decoder, mut items) = (Decoder::default(), Vec::new());
-    for piece in export.chunks(1000) {
-        items.extend(decoder.push(piece)?);
+    for chunk in export.chunks(1000) {
+        items.extend(decoder.push(chunk)?);
     }
     let (header, last) = decoder.finish()?;
     Ok((header, decoder.totals(), [items, last].concat()))
 }
 
-async fn a_copy_holds_everything(place: &Place) {
-    let ((_place, source), store) = (filled(120).await, place.open().await);
+async fn a_copy_holds_everything(backend: &Backend) {
+    let ((_backend, source), store) = (filled(120).await, backend.open().await);
     let (header, totals, items) = decoded(&exported(&source).await).unwrap();
     let expected = Totals {
         keys: 120,
@@ -67,8 +67,8 @@ async fn a_copy_holds_everything(place: &Place) {
     assert_eq!(import(&store, &header, items, None).await.unwrap(), Imported { same: 721, ..Imported::default() });
 }
 
-async fn an_import_replaces_nothing(place: &Place) {
-    let ((_place, source), store) = (filled(2).await, place.open().await);
+async fn an_import_replaces_nothing(backend: &Backend) {
+    let ((_backend, source), store) = (filled(2).await, backend.open().await);
     let (header, _, items) = decoded(&exported(&source).await).unwrap();
     let (own, secret) = (claim("articles", "own"), store.caller_secret().unwrap());
     store.swap(key(0), None, Some(&own)).await.unwrap();
@@ -84,36 +84,36 @@ async fn an_import_replaces_nothing(place: &Place) {
 
 #[tokio::test]
 async fn every_cut_and_every_changed_byte_is_noticed() {
-    let (_place, store) = filled(1).await;
+    let (_backend, store) = filled(1).await;
     let whole = exported(&store).await;
     let header_end = whole.iter().position(|&byte| byte == b'\n').unwrap();
     for position in (0..whole.len() - 1).step_by(3).chain([whole.len() - 2]) {
-        let flaw = decoded(&whole[..position]).err();
+        let error = decoded(&whole[..position]).err();
         assert!(
-            matches!(flaw, Some(Flaw::CutOff(_))) || (position < header_end && flaw.is_some()),
+            matches!(error, Some(DecodeError::CutOff(_))) || (position < header_end && error.is_some()),
             "cut at {position}"
         );
         let mut changed = whole.clone();
         changed[position] ^= 1;
         assert!(decoded(&changed).is_err(), "changed at {position}");
     }
-    assert!(matches!(decoded(&whole.repeat(2)), Err(Flaw::Line(..))));
+    assert!(matches!(decoded(&whole.repeat(2)), Err(DecodeError::Line(..))));
 
     let text = String::from_utf8(whole).unwrap();
     assert!(decoded(format!("\u{feff}{}", text.replace('\n', "\r\n").trim_end()).as_bytes()).is_ok());
     let newer = text.replacen("\"oncegate_export\":1", "\"oncegate_export\":2", 1);
-    assert_eq!(decoded(newer.as_bytes()).err(), Some(Flaw::Newer(2)));
-    assert_eq!(decoded(&[0x1f; 10_000]).err(), Some(Flaw::Foreign));
+    assert_eq!(decoded(newer.as_bytes()).err(), Some(DecodeError::NewerFormat(2)));
+    assert_eq!(decoded(&[0x1f; 10_000]).err(), Some(DecodeError::NotAnExport));
 }
 
 #[tokio::test]
 async fn an_export_that_fails_on_the_way_says_why() {
-    let (_place, store) = filled(1).await;
-    let mut pieces = export(store.clone()).await.unwrap();
+    let (_backend, store) = filled(1).await;
+    let mut chunks = export(store.clone()).await.unwrap();
     futures_util::FutureExt::now_or_never(store.close());
     while store.all_meta().await.is_ok() {
         std::thread::yield_now();
     }
-    let flaw = decoded(&pieces.recv().await.unwrap()).err();
-    assert_eq!(flaw, Some(Flaw::Failed("the store is closed".into())));
+    let error = decoded(&chunks.recv().await.unwrap()).err();
+    assert_eq!(error, Some(DecodeError::Failed("the store is closed".into())));
 }

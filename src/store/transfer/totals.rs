@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Item;
-use crate::{ledger::StateName, store::inbox::EventState};
+use crate::{inbox::EventState, ledger::StateName};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
@@ -35,7 +35,7 @@ impl Totals {
             }
             Item::Receipt(_) => self.receipts += 1,
             Item::Mark(_) => self.marks += 1,
-            Item::Note { .. } => self.notes += 1,
+            Item::Meta { .. } => self.notes += 1,
         }
     }
 

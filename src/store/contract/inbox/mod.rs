@@ -7,31 +7,29 @@ mod upkeep;
 use std::time::Duration;
 
 use crate::{
-    ledger::Key,
-    store::{
-        SharedStore,
-        inbox::{
-            Admission, Arrival, Attempted, Backlog, Changed, Digest, Entry, EventChange, EventId, InboxEvent, Payload,
-            Schedule,
-        },
+    inbox::{
+        Admission, ChangeResult, DeliveryOutcome, DeliverySchedule, Digest, EntryRef, EventChange, EventId, InboxEvent,
+        IncomingEvent, Payload, QueueSize,
     },
+    ledger::Key,
+    store::SharedStore,
 };
 
 const ROUTE: &str = "hooks";
 const HOUR: Duration = Duration::from_hours(1);
-const AT_ONCE: Schedule =
-    Schedule { delay: Duration::ZERO, give_up_after: HOUR, settle: Duration::ZERO, retention: HOUR };
+const AT_ONCE: DeliverySchedule =
+    DeliverySchedule { delay: Duration::ZERO, give_up_after: HOUR, settle: Duration::ZERO, retention: HOUR };
 
 fn digest(text: &str) -> Digest {
     Key(blake3::hash(text.as_bytes()).into())
 }
 
 /// An event with a delivery id, a signature and a body that no other has.
-pub fn arrival(entry: &str, revision: i128) -> Arrival {
+pub fn incoming(entry: &str, revision: i128) -> IncomingEvent {
     let unique = |kind| Some(digest(&format!("{kind} {}", fastrand::u128(..))));
-    Arrival {
+    IncomingEvent {
         route: ROUTE.into(),
-        entry: Some(Entry { key: digest(entry), name: entry.into(), scope: Some("stäging".into()) }),
+        entry: Some(EntryRef { key: digest(entry), name: entry.into(), scope: Some("stäging".into()) }),
         revision: Some(revision.to_string().parse().unwrap()),
         name: Some("publish".into()),
         is_removal: false,
@@ -42,12 +40,12 @@ pub fn arrival(entry: &str, revision: i128) -> Arrival {
         content_digest: unique("content"),
         retention: HOUR,
         window: Duration::ZERO,
-        bound: Backlog { events: 1000, bytes: 1 << 30 },
+        queue_limit: QueueSize { events: 1000, bytes: 1 << 30 },
     }
 }
 
-fn removal(entry: &str) -> Arrival {
-    Arrival { revision: None, content_digest: None, is_removal: true, ..arrival(entry, 0) }
+fn removal(entry: &str) -> IncomingEvent {
+    IncomingEvent { revision: None, content_digest: None, is_removal: true, ..incoming(entry, 0) }
 }
 
 pub fn payload() -> Payload {
@@ -61,12 +59,12 @@ pub fn payload() -> Payload {
     }
 }
 
-async fn admit(store: &SharedStore, arrival: Arrival) -> Admission {
-    store.admit(arrival, payload()).await.unwrap()
+async fn admit(store: &SharedStore, incoming: IncomingEvent) -> Admission {
+    store.admit(incoming, payload()).await.unwrap()
 }
 
-pub async fn queue(store: &SharedStore, arrival: Arrival) -> EventId {
-    match admit(store, arrival).await {
+pub async fn queue(store: &SharedStore, incoming: IncomingEvent) -> EventId {
+    match admit(store, incoming).await {
         Admission::Queued(id) => id,
         other => panic!("not queued: {other:?}"),
     }
@@ -80,18 +78,23 @@ fn ids(events: &[InboxEvent]) -> Vec<EventId> {
     events.iter().map(|event| event.id).collect()
 }
 
-async fn report(store: &SharedStore, taken: &InboxEvent, result: Attempted, schedule: Schedule) -> Changed {
-    let change = EventChange::Report { holder: taken.holder().unwrap(), attempt: taken.attempts, result, schedule };
+async fn report(
+    store: &SharedStore,
+    taken: &InboxEvent,
+    outcome: DeliveryOutcome,
+    schedule: DeliverySchedule,
+) -> ChangeResult {
+    let change = EventChange::Report { lease: taken.lease().unwrap(), attempt: taken.attempts, outcome, schedule };
     store.change_event(taken.id, change).await.unwrap()
 }
 
 /// Takes what is due, which must be `id` alone, and ends that attempt.
-async fn attempt(store: &SharedStore, id: EventId, result: Attempted, schedule: Schedule) -> InboxEvent {
+async fn attempt(store: &SharedStore, id: EventId, outcome: DeliveryOutcome, schedule: DeliverySchedule) -> InboxEvent {
     let taken = take(store).await;
     assert_eq!(ids(&taken), [id]);
-    report(store, &taken[0], result, schedule).await.unwrap().unwrap()
+    report(store, &taken[0], outcome, schedule).await.unwrap().unwrap()
 }
 
-fn rejected() -> Attempted {
-    Attempted::Rejected("400".into())
+fn rejected() -> DeliveryOutcome {
+    DeliveryOutcome::Rejected("400".into())
 }

@@ -2,10 +2,11 @@ use futures_util::{StreamExt, stream};
 
 use super::*;
 use crate::{
+    inbox::{EventState, HighWaterMark, Receipt},
     ledger::Timestamp,
     store::{
-        contract::{Place, on_every_store},
-        inbox::{EventFilter, EventState, InboxCounts, InboxItem, Mark, Receipt, Restored},
+        contract::{Backend, on_every_store},
+        inbox::{EventFilter, InboxCounts, InboxItem, RestoreOutcome},
     },
 };
 
@@ -26,22 +27,23 @@ fn the_stored_format_stays_as_it_is() {
     }
 }
 
-async fn a_large_payload_comes_back_whole(place: &Place) {
-    let store = place.open().await;
+async fn a_large_payload_comes_back_whole(backend: &Backend) {
+    let store = backend.open().await;
     let large = Payload { body: (0..3_000_000u32).map(|n| (n % 251) as u8).collect(), ..payload() };
-    let Admission::Queued(id) = store.admit(arrival("a", 1), large.clone()).await.unwrap() else { panic!() };
-    assert!(place.reopen(store).await.payload(id).await.unwrap() == Some(large));
+    let Admission::Queued(id) = store.admit(incoming("a", 1), large.clone()).await.unwrap() else { panic!() };
+    assert!(backend.reopen(store).await.payload(id).await.unwrap() == Some(large));
 }
 
-async fn counts_and_listings_follow_every_change(place: &Place) {
-    let store = place.open().await;
+async fn counts_and_listings_follow_every_change(backend: &Backend) {
+    let store = backend.open().await;
     assert_eq!(store.inbox_counts().await.unwrap(), InboxCounts::default());
-    let delivered = attempt(&store, queue(&store, arrival("a", 1)).await, Attempted::Delivered, AT_ONCE).await.id;
-    let dead = attempt(&store, queue(&store, arrival("a", 2)).await, rejected(), AT_ONCE).await.id;
-    let other = queue(&store, Arrival { route: "other".into(), ..arrival("b", 1) }).await;
+    let delivered =
+        attempt(&store, queue(&store, incoming("a", 1)).await, DeliveryOutcome::Delivered, AT_ONCE).await.id;
+    let dead = attempt(&store, queue(&store, incoming("a", 2)).await, rejected(), AT_ONCE).await.id;
+    let other = queue(&store, IncomingEvent { route: "other".into(), ..incoming("b", 1) }).await;
     // A few at a time: on a slow machine, the last of 300 would wait too long for a connection.
-    let arrivals = stream::iter(0..300).map(|n| queue(&store, arrival(&n.to_string(), 1)));
-    let mut many: Vec<_> = arrivals.buffered(8).collect().await;
+    let admissions = stream::iter(0..300).map(|n| queue(&store, incoming(&n.to_string(), 1)));
+    let mut many: Vec<_> = admissions.buffered(8).collect().await;
     many.sort();
 
     let oldest_queued = Some(store.event(other).await.unwrap().unwrap().queued_at);
@@ -61,15 +63,15 @@ async fn counts_and_listings_follow_every_change(place: &Place) {
     }
 }
 
-async fn only_what_is_past_its_time_expires(place: &Place) {
-    let store = place.open().await;
-    let brief = Arrival { retention: Duration::ZERO, content_digest: None, ..arrival("a", 1) };
+async fn only_what_is_past_its_time_expires(backend: &Backend) {
+    let store = backend.open().await;
+    let brief = IncomingEvent { retention: Duration::ZERO, content_digest: None, ..incoming("a", 1) };
     let gone = queue(&store, brief.clone()).await;
-    attempt(&store, gone, Attempted::Delivered, Schedule { retention: Duration::ZERO, ..AT_ONCE }).await;
+    attempt(&store, gone, DeliveryOutcome::Delivered, DeliverySchedule { retention: Duration::ZERO, ..AT_ONCE }).await;
     // Its id is past its time, though not yet swept.
-    let kept = attempt(&store, queue(&store, brief).await, Attempted::Delivered, AT_ONCE).await.id;
+    let kept = attempt(&store, queue(&store, brief).await, DeliveryOutcome::Delivered, AT_ONCE).await.id;
     let mark = store.marks(None, 9).await.unwrap().remove(0);
-    let old = Mark { entry: arrival("b", 0).entry.unwrap(), expires_at: Timestamp(1), ..mark.clone() };
+    let old = HighWaterMark { entry: incoming("b", 0).entry.unwrap(), expires_at: Timestamp(1), ..mark.clone() };
     store.restore_inbox(vec![InboxItem::Mark(old)]).await.unwrap();
     tokio::time::sleep(Duration::from_millis(20)).await;
 
@@ -80,34 +82,34 @@ async fn only_what_is_past_its_time_expires(place: &Place) {
     assert_eq!(store.inbox_counts().await.unwrap().delivered, 1);
 }
 
-async fn a_restored_inbox_carries_on_and_nothing_is_overwritten(place: &Place) {
-    let source_place = Place::sled().await;
-    let (source, store, first) = (source_place.open().await, place.open().await, arrival("a", 5));
-    let line = [queue(&source, first.clone()).await, queue(&source, arrival("a", 6)).await];
+async fn a_restored_inbox_carries_on_and_nothing_is_overwritten(backend: &Backend) {
+    let source_backend = Backend::sled().await;
+    let (source, store, first) = (source_backend.open().await, backend.open().await, incoming("a", 5));
+    let line = [queue(&source, first.clone()).await, queue(&source, incoming("a", 6)).await];
     take(&source).await;
     let mut items = everything(&source).await;
     assert_eq!(items.len(), 6 + 2 + 1);
 
     let backwards = items.iter().rev().cloned().collect();
-    assert_eq!(store.restore_inbox(backwards).await.unwrap(), [Restored::Added; 9]);
-    assert_eq!(store.restore_inbox(items.clone()).await.unwrap(), [Restored::Same; 9]);
+    assert_eq!(store.restore_inbox(backwards).await.unwrap(), [RestoreOutcome::Added; 9]);
+    assert_eq!(store.restore_inbox(items.clone()).await.unwrap(), [RestoreOutcome::Same; 9]);
     assert_eq!(everything(&store).await, items);
     for item in &mut items {
         match item {
-            InboxItem::Receipt(Receipt { expires_at, .. }) | InboxItem::Mark(Mark { expires_at, .. }) => {
+            InboxItem::Receipt(Receipt { expires_at, .. }) | InboxItem::Mark(HighWaterMark { expires_at, .. }) => {
                 expires_at.0 += 1
             }
             InboxItem::Event { payload, .. } => payload.body.clear(),
         }
     }
-    assert_eq!(store.restore_inbox(items).await.unwrap(), [Restored::Differs; 9]);
+    assert_eq!(store.restore_inbox(items).await.unwrap(), [RestoreOutcome::Differs; 9]);
     assert_eq!(everything(&store).await, everything(&source).await);
     assert_eq!(store.inbox_counts().await.unwrap(), source.inbox_counts().await.unwrap());
 
     assert_eq!(admit(&store, first).await, Admission::Duplicate);
-    assert!(matches!(admit(&store, arrival("a", 4)).await, Admission::Stale { .. }));
-    for id in [line[0], line[1], queue(&store, arrival("a", 7)).await] {
-        attempt(&store, id, Attempted::Delivered, AT_ONCE).await;
+    assert!(matches!(admit(&store, incoming("a", 4)).await, Admission::Stale { .. }));
+    for id in [line[0], line[1], queue(&store, incoming("a", 7)).await] {
+        attempt(&store, id, DeliveryOutcome::Delivered, AT_ONCE).await;
     }
 }
 

@@ -1,4 +1,4 @@
-//! The webhook inbox. Whatever changes an entry's line first takes an advisory lock on the entry.
+//! The webhook inbox. Whatever changes an entry's queue first takes an advisory lock on the entry.
 
 mod restore;
 mod rows;
@@ -8,44 +8,47 @@ use async_trait::async_trait;
 use super::{
     PostgresStore,
     columns::{count, label, lower_bound, number, parsed, time, timestamp},
-    database::{self, Parameters, Session},
+    pool::{self, CachedStatements, Parameters},
 };
-use crate::store::{
-    Result, Store,
+use crate::{
     inbox::{
-        Admission, Arrival, Backlog, Changed, Digest, EventChange, EventFilter, EventId, Facts, InboxCounts,
-        InboxEvent, InboxItem, InboxStore, Mark, Payload, Receipt, Refusal, Restored,
+        Admission, AdmissionState, ChangeError, ChangeResult, Digest, EventChange, EventId, HighWaterMark, InboxEvent,
+        IncomingEvent, Payload, QueueSize, Receipt,
+    },
+    store::{
+        LeaseStore, Result,
+        inbox::{EventFilter, InboxCounts, InboxItem, InboxStore, InboxTransfer, RestoreOutcome},
     },
 };
 
 #[async_trait]
 impl InboxStore for PostgresStore {
-    async fn admit(&self, arrival: Arrival, payload: Payload) -> Result<Admission> {
+    async fn admit(&self, incoming: IncomingEvent, payload: Payload) -> Result<Admission> {
         self.run(async |client| {
             let transaction = client.transaction().await?;
-            let entry = arrival.entry.as_ref().map(|entry| entry.key);
-            rows::lock(&transaction, arrival.digests().chain(entry).collect()).await?;
+            let entry = incoming.entry.as_ref().map(|entry| entry.key);
+            rows::lock(&transaction, incoming.digests().chain(entry).collect()).await?;
             let sql = "SELECT sum(queued)::bigint, sum(queued_bytes)::bigint FROM oncegate_counts WHERE route = $1";
-            let backlog = transaction.row(sql, &[&arrival.route]).await?;
-            let facts = Facts {
-                receipts: rows::receipts(&transaction, arrival.digests().collect()).await?,
+            let queue_size = transaction.row(sql, &[&incoming.route]).await?;
+            let state = AdmissionState {
+                receipts: rows::receipts(&transaction, incoming.digests().collect()).await?,
                 mark: rows::mark(&transaction, entry).await?,
-                backlog: Backlog { events: count(&backlog, 0)?, bytes: count(&backlog, 1)? },
-                number: rows::next_number(&transaction).await?,
+                queue_size: QueueSize { events: count(&queue_size, 0)?, bytes: count(&queue_size, 1)? },
+                next_id: rows::next_number(&transaction).await?,
                 now: self.now(),
             };
-            let ruling = arrival.judge(&facts);
-            for receipt in &ruling.receipts {
+            let decision = incoming.decide(&state);
+            for receipt in &decision.receipts {
                 rows::put_receipt(&transaction, receipt).await?;
             }
-            if let Some(mark) = &ruling.mark {
+            if let Some(mark) = &decision.mark {
                 rows::put_mark(&transaction, mark).await?;
             }
-            if let Some(event) = &ruling.event {
+            if let Some(event) = &decision.event {
                 rows::add_event(&transaction, event, &payload).await?;
             }
             transaction.commit().await?;
-            Ok(ruling.admission)
+            Ok(decision.admission)
         })
         .await
     }
@@ -56,16 +59,16 @@ impl InboxStore for PostgresStore {
             WHERE is_next AND route = $1 AND due_at <= $2 AND id <> ALL ($3)
                 AND (holder IS NULL OR holder = $4 OR NOT EXISTS (SELECT FROM oncegate_gates WHERE holder = event.holder))
             ORDER BY due_at, position LIMIT $5 FOR UPDATE SKIP LOCKED";
-        let (holder, busy): (_, Vec<_>) = (self.lease_id(), busy.iter().copied().map(number).collect());
+        let (lease, busy): (_, Vec<_>) = (self.lease_id(), busy.iter().copied().map(number).collect());
         self.run(async |client| {
-            if !self.holds_lease(holder) {
+            if !self.holds_lease(lease) {
                 return Ok(Vec::new());
             }
             let (transaction, now) = (client.transaction().await?, self.now());
-            let due = transaction.rows(sql, &[&route, &time(now), &busy, &&holder.0[..], &number(limit)]).await?;
-            let mut events = due.iter().map(parsed).collect::<database::Result<Vec<InboxEvent>>>()?;
+            let due = transaction.rows(sql, &[&route, &time(now), &busy, &&lease.0[..], &number(limit)]).await?;
+            let mut events = due.iter().map(parsed).collect::<pool::Result<Vec<InboxEvent>>>()?;
             for event in &mut events {
-                event.take(holder, now);
+                event.take(lease, now);
                 rows::put_event(&transaction, event).await?;
             }
             transaction.commit().await?;
@@ -74,15 +77,15 @@ impl InboxStore for PostgresStore {
         .await
     }
 
-    async fn change_event(&self, id: EventId, change: EventChange) -> Result<Changed> {
+    async fn change_event(&self, id: EventId, change: EventChange) -> Result<ChangeResult> {
         self.run(async |client| {
             let transaction = client.transaction().await?;
             let entry = rows::event(&transaction, id, "").await?.and_then(|event| event.entry).map(|entry| entry.key);
             rows::lock(&transaction, entry.into_iter().collect()).await?;
             let Some(event) = rows::event(&transaction, id, "FOR UPDATE").await? else {
-                return Ok(Err(Refusal::NotFound));
+                return Ok(Err(ChangeError::NotFound));
             };
-            let (mark, next) = if change.joins_the_line() {
+            let (mark, next) = if change.may_requeue() {
                 (rows::mark(&transaction, entry).await?, rows::next_number(&transaction).await?)
             } else {
                 (None, 0)
@@ -93,7 +96,7 @@ impl InboxStore for PostgresStore {
                 Ok(None) => rows::remove_event(&transaction, id).await?,
                 Err(_) => return Ok(changed),
             }
-            rows::call_next(&transaction, entry).await?;
+            rows::promote_next(&transaction, entry).await?;
             transaction.commit().await?;
             Ok(changed)
         })
@@ -121,7 +124,7 @@ impl InboxStore for PostgresStore {
 
     async fn reset_marks(&self, route: &str, entry: Option<&str>) -> Result<u64> {
         let sql = "DELETE FROM oncegate_marks WHERE route = $1 AND ($2::text IS NULL OR entry = $2)";
-        self.run(async |client| client.change(sql, &[&label(route), &entry.map(label)]).await).await
+        self.run(async |client| client.row_count(sql, &[&label(route), &entry.map(label)]).await).await
     }
 
     async fn expire_inbox(&self, limit: usize) -> Result<u64> {
@@ -134,7 +137,7 @@ impl InboxStore for PostgresStore {
                      SELECT {key} FROM {table} WHERE expires_at <= $1 ORDER BY expires_at LIMIT $2 FOR UPDATE SKIP LOCKED))"
             );
             let room = number(limit) - number(removed);
-            removed += self.run(async |client| client.change(&sql, &[&time(self.now()), &room]).await).await?;
+            removed += self.run(async |client| client.row_count(&sql, &[&time(self.now()), &room]).await).await?;
         }
         Ok(removed)
     }
@@ -159,18 +162,21 @@ impl InboxStore for PostgresStore {
         })
         .await
     }
+}
 
+#[async_trait]
+impl InboxTransfer for PostgresStore {
     async fn receipts(&self, after: Option<Digest>, limit: usize) -> Result<Vec<Receipt>> {
         let sql = "SELECT record::text FROM oncegate_receipts WHERE digest > $1 ORDER BY digest LIMIT $2";
         self.records(sql, &[&lower_bound(after), &number(limit)]).await
     }
 
-    async fn marks(&self, after: Option<Digest>, limit: usize) -> Result<Vec<Mark>> {
+    async fn marks(&self, after: Option<Digest>, limit: usize) -> Result<Vec<HighWaterMark>> {
         let sql = "SELECT record::text FROM oncegate_marks WHERE entry_key > $1 ORDER BY entry_key LIMIT $2";
         self.records(sql, &[&lower_bound(after), &number(limit)]).await
     }
 
-    async fn restore_inbox(&self, items: Vec<InboxItem>) -> Result<Vec<Restored>> {
+    async fn restore_inbox(&self, items: Vec<InboxItem>) -> Result<Vec<RestoreOutcome>> {
         let mut outcomes = Vec::new();
         for items in items.chunks(restore::ITEMS_AT_ONCE) {
             outcomes.extend(self.run(async |client| restore::restore(client, items).await).await?);

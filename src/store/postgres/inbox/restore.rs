@@ -3,27 +3,30 @@
 use deadpool_postgres::Client;
 
 use super::rows;
-use crate::store::{
-    inbox::{InboxEvent, InboxItem, Restored},
-    postgres::{
-        columns::number,
-        database::{Result, Session},
-        schema::INBOX_LOCK,
+use crate::{
+    inbox::InboxEvent,
+    store::{
+        inbox::{InboxItem, RestoreOutcome},
+        postgres::{
+            columns::number,
+            pool::{CachedStatements, Result},
+            schema::INBOX_LOCK,
+        },
     },
 };
 
-/// Arrivals wait while these are written.
+/// Incoming events wait while this many items are written.
 pub const ITEMS_AT_ONCE: usize = 50;
 
-pub async fn restore(client: &mut Client, items: &[InboxItem]) -> Result<Vec<Restored>> {
+pub async fn restore(client: &mut Client, items: &[InboxItem]) -> Result<Vec<RestoreOutcome>> {
     let transaction = client.transaction().await?;
-    transaction.change(&format!("SELECT pg_advisory_xact_lock({INBOX_LOCK})"), &[]).await?;
+    transaction.row_count(&format!("SELECT pg_advisory_xact_lock({INBOX_LOCK})"), &[]).await?;
     let mut outcomes = Vec::new();
     for item in items {
         outcomes.push(match stored(&transaction, item).await? {
-            Some(stored) if stored == *item => Restored::Same,
-            Some(_) => Restored::Differs,
-            None => add(&transaction, item).await.map(|()| Restored::Added)?,
+            Some(stored) if stored == *item => RestoreOutcome::Same,
+            Some(_) => RestoreOutcome::Differs,
+            None => add(&transaction, item).await.map(|()| RestoreOutcome::Added)?,
         });
     }
     transaction.commit().await?;
@@ -31,42 +34,42 @@ pub async fn restore(client: &mut Client, items: &[InboxItem]) -> Result<Vec<Res
 }
 
 /// What the store has in the place of `item`.
-async fn stored(session: &impl Session, item: &InboxItem) -> Result<Option<InboxItem>> {
+async fn stored(client: &impl CachedStatements, item: &InboxItem) -> Result<Option<InboxItem>> {
     Ok(match item {
         InboxItem::Receipt(receipt) => {
-            rows::receipts(session, vec![receipt.digest]).await?.pop().map(InboxItem::Receipt)
+            rows::receipts(client, vec![receipt.digest]).await?.pop().map(InboxItem::Receipt)
         }
-        InboxItem::Mark(mark) => rows::mark(session, Some(mark.entry.key)).await?.map(InboxItem::Mark),
+        InboxItem::Mark(mark) => rows::mark(client, Some(mark.entry.key)).await?.map(InboxItem::Mark),
         InboxItem::Event { event, .. } => {
-            let found = rows::event(session, event.id, "").await?.zip(rows::payload(session, event.id).await?);
+            let found = rows::event(client, event.id, "").await?.zip(rows::payload(client, event.id).await?);
             found.map(|(event, payload)| InboxItem::Event { event: event.into(), payload: payload.into() })
         }
     })
 }
 
-async fn add(session: &impl Session, item: &InboxItem) -> Result<()> {
+async fn add(client: &impl CachedStatements, item: &InboxItem) -> Result<()> {
     match item {
-        InboxItem::Receipt(receipt) => rows::put_receipt(session, receipt).await,
+        InboxItem::Receipt(receipt) => rows::put_receipt(client, receipt).await,
         InboxItem::Mark(mark) => {
-            use_up_numbers(session, mark.removed_by.unwrap_or(0)).await?;
-            rows::put_mark(session, mark).await
+            advance_sequence(client, mark.removed_by.unwrap_or(0)).await?;
+            rows::put_mark(client, mark).await
         }
         InboxItem::Event { event, payload } => {
-            use_up_numbers(session, event.id.max(event.turn.map_or(0, |turn| turn.position))).await?;
-            make_way_for(session, event).await?;
-            rows::add_event(session, event, payload).await
+            advance_sequence(client, event.id.max(event.slot.map_or(0, |slot| slot.position))).await?;
+            demote_later_events(client, event).await?;
+            rows::add_event(client, event, payload).await
         }
     }
 }
 
-async fn use_up_numbers(session: &impl Session, highest: u64) -> Result<()> {
+async fn advance_sequence(client: &impl CachedStatements, highest: u64) -> Result<()> {
     let sql = "SELECT setval('oncegate_event_numbers', $1) FROM oncegate_event_numbers WHERE last_value <= $1";
-    session.change(sql, &[&number(highest)]).await.map(drop)
+    client.row_count(sql, &[&number(highest)]).await.map(drop)
 }
 
-/// Only a restored event can join a line ahead of others.
-async fn make_way_for(session: &impl Session, event: &InboxEvent) -> Result<()> {
-    let Some((entry, turn)) = event.entry.as_ref().zip(event.turn) else { return Ok(()) };
+/// A restored event can join its entry's queue ahead of others, which are then no longer next.
+async fn demote_later_events(client: &impl CachedStatements, event: &InboxEvent) -> Result<()> {
+    let Some((entry, slot)) = event.entry.as_ref().zip(event.slot) else { return Ok(()) };
     let sql = "UPDATE oncegate_events SET is_next = false WHERE is_next AND entry_key = $1 AND position > $2";
-    session.change(sql, &[&&entry.key.0[..], &number(turn.position)]).await.map(drop)
+    client.row_count(sql, &[&&entry.key.0[..], &number(slot.position)]).await.map(drop)
 }

@@ -83,7 +83,7 @@ impl Disk {
     }
 
     /// Like `read`, for more entries than an event loop should wait for.
-    pub async fn read_at_length<T: Send + 'static>(
+    pub async fn read_blocking<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Snapshot) -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -8,7 +8,7 @@ use super::{
     entry::{self, Read, Stretch},
     volume::Volume,
 };
-use crate::store::{Result, sled::fixed};
+use crate::store::{Result, sled::to_array};
 
 pub struct Transaction<'a> {
     volume: &'a Volume,
@@ -36,7 +36,7 @@ impl<'a> Transaction<'a> {
 
     /// Changes a counter and returns its new value. It is stored as a big-endian `u64`, and not at all when zero.
     pub fn add(&mut self, key: &[u8], amount: i64) -> Result<u64> {
-        let before = self.get(key)?.map(|stored| fixed(&stored)).transpose()?.map_or(0, u64::from_be_bytes);
+        let before = self.get(key)?.map(|stored| to_array(&stored)).transpose()?.map_or(0, u64::from_be_bytes);
         let after = before.saturating_add_signed(amount);
         if after == 0 { self.delete(key) } else { self.put(key, &after.to_be_bytes()) }.map(|()| after)
     }

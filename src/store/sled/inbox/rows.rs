@@ -3,10 +3,10 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
+    inbox::{EventId, HighWaterMark, InboxEvent, Payload, Receipt},
     ledger::Timestamp,
     store::{
         Result, StoreError,
-        inbox::{EventId, InboxEvent, Mark, Payload, Receipt},
         sled::{
             disk::{Read, Transaction},
             table::{Table, time_bytes},
@@ -17,43 +17,47 @@ use crate::{
 const FORMAT: u8 = 1;
 
 /// A record in a table of its own, and in the index of what expires.
-pub trait Row: Serialize + DeserializeOwned {
+pub trait InboxRow: Serialize + DeserializeOwned {
     const TABLE: Table;
 
-    fn name(&self) -> Vec<u8>;
+    fn row_key(&self) -> Vec<u8>;
 
     fn expiry(&self) -> Option<Timestamp>;
 
-    fn load(source: &impl Read, name: &[u8]) -> Result<Option<Self>> {
-        source.get(&Self::TABLE.key(&[name]))?.map(|value| decode(&value)).transpose()
+    fn load(source: &impl Read, row_key: &[u8]) -> Result<Option<Self>> {
+        source.get(&Self::TABLE.key(&[row_key]))?.map(|value| decode(&value)).transpose()
     }
 
     fn page(source: &impl Read, after: Option<impl AsRef<[u8]>>, limit: usize) -> Result<Vec<Self>> {
-        let after = after.map(|name| Self::TABLE.key(&[name.as_ref()]));
+        let after = after.map(|row_key| Self::TABLE.key(&[row_key.as_ref()]));
         source.scan(&Self::TABLE.key(&[]), after.as_deref(), limit)?.iter().map(|(_, value)| decode(value)).collect()
     }
 
     fn save(&self, transaction: &mut Transaction) -> Result<()> {
-        Self::remove(transaction, &self.name())?;
-        expiry_entry(self).iter().try_for_each(|entry| transaction.put(entry, &[]))?;
-        transaction.put(&Self::TABLE.key(&[&self.name()]), &encode(self)?)
+        Self::remove(transaction, &self.row_key())?;
+        if let Some(index_key) = expiry_index_key(self) {
+            transaction.put(&index_key, &[])?;
+        }
+        transaction.put(&Self::TABLE.key(&[&self.row_key()]), &encode(self)?)
     }
 
-    fn remove(transaction: &mut Transaction, name: &[u8]) -> Result<()> {
-        let Some(stored) = Self::load(transaction, name)? else { return Ok(()) };
-        expiry_entry(&stored).iter().try_for_each(|entry| transaction.delete(entry))?;
-        transaction.delete(&Self::TABLE.key(&[name]))
+    fn remove(transaction: &mut Transaction, row_key: &[u8]) -> Result<()> {
+        let Some(stored) = Self::load(transaction, row_key)? else { return Ok(()) };
+        if let Some(index_key) = expiry_index_key(&stored) {
+            transaction.delete(&index_key)?;
+        }
+        transaction.delete(&Self::TABLE.key(&[row_key]))
     }
 }
 
-fn expiry_entry<T: Row>(row: &T) -> Option<Vec<u8>> {
-    row.expiry().map(|expiry| Table::InboxByExpiry.key(&[&time_bytes(expiry), &[T::TABLE as u8], &row.name()]))
+fn expiry_index_key<T: InboxRow>(row: &T) -> Option<Vec<u8>> {
+    row.expiry().map(|expiry| Table::InboxByExpiry.key(&[&time_bytes(expiry), &[T::TABLE as u8], &row.row_key()]))
 }
 
-impl Row for Receipt {
+impl InboxRow for Receipt {
     const TABLE: Table = Table::Receipts;
 
-    fn name(&self) -> Vec<u8> {
+    fn row_key(&self) -> Vec<u8> {
         self.digest.0.into()
     }
 
@@ -62,10 +66,10 @@ impl Row for Receipt {
     }
 }
 
-impl Row for Mark {
+impl InboxRow for HighWaterMark {
     const TABLE: Table = Table::Marks;
 
-    fn name(&self) -> Vec<u8> {
+    fn row_key(&self) -> Vec<u8> {
         self.entry.key.0.into()
     }
 
@@ -74,10 +78,10 @@ impl Row for Mark {
     }
 }
 
-impl Row for InboxEvent {
+impl InboxRow for InboxEvent {
     const TABLE: Table = Table::Events;
 
-    fn name(&self) -> Vec<u8> {
+    fn row_key(&self) -> Vec<u8> {
         self.id.to_be_bytes().into()
     }
 

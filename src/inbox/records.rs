@@ -14,7 +14,7 @@ pub type Digest = crate::ledger::Key;
 /// Ids and queue positions come from one rising sequence, which starts at 1, may have gaps and never repeats.
 pub type EventId = u64;
 
-/// Remembers one of the things by which a repeat of an event is known.
+/// Records that a digest was seen: that of an event's delivery id, signature or content. A repeat shares one of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub digest: Digest,
@@ -22,10 +22,10 @@ pub struct Receipt {
     pub expires_at: Timestamp,
 }
 
-/// The thing in the CMS that an event is about. Its events are delivered one at a time.
+/// Identifies the entry in the CMS that an event is about. An entry's events are delivered one at a time, in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
-    /// The identity. The other fields are for people: short, and without control characters.
+pub struct EntryRef {
+    /// The entry's identity. The other fields are for people: short, and without control characters.
     pub key: Digest,
     pub name: String,
     pub scope: Option<String>,
@@ -33,11 +33,11 @@ pub struct Entry {
 
 /// The highest revision that was accepted for an entry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct HighWaterMark {
     pub route: String,
-    pub entry: Entry,
+    pub entry: EntryRef,
     pub revision: Revision,
-    /// When the entry got a mark after having none. What was seen before a reset does not count.
+    /// When the entry got a mark after having none. Contents seen before that time are not duplicates.
     pub since: Timestamp,
     /// The entry's latest event, if that was a removal.
     pub removed_by: Option<EventId>,
@@ -49,37 +49,39 @@ pub struct InboxEvent {
     pub id: EventId,
     pub route: String,
     pub state: EventState,
-    pub entry: Option<Entry>,
+    pub entry: Option<EntryRef>,
     pub revision: Option<Revision>,
     /// The entry's mark once this event was accepted.
     pub mark: Option<Revision>,
     /// The sender's name for what happened, such as `publish`.
     pub name: Option<String>,
     pub delivery_id: Option<String>,
-    /// What the payload counts for against the queue's bound, in bytes.
+    /// What the payload counts for against the queue's limit, in bytes.
     pub size: u64,
     pub received_at: Timestamp,
-    /// When it was received, or last queued again by an operator. `give_up_after` counts from here.
+    /// When the event was received, or last queued again by an operator. `give_up_after` counts from here.
     pub queued_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     /// Attempts begun since `queued_at`.
     pub attempts: u32,
     pub last_failure: Option<String>,
-    /// When an attempt was last found to have no known end. The handler may still be working on that one.
+    /// When an attempt last ended with an unknown outcome. The handler may still be working on that attempt.
     pub lost_at: Option<Timestamp>,
-    /// Every queued event has one. A finished event keeps it while a lost attempt settles.
-    pub turn: Option<Turn>,
-    /// Set only on a delivered event without a turn.
+    /// Every queued event has a slot. A finished event keeps its slot while a lost attempt settles.
+    #[serde(rename = "turn")]
+    pub slot: Option<QueueSlot>,
+    /// Set only on a delivered event without a slot.
     pub expires_at: Option<Timestamp>,
 }
 
-/// A place in an entry's line.
+/// An event's place in the queue of its entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Turn {
+pub struct QueueSlot {
     pub position: u64,
     pub due_at: Timestamp,
-    /// The gate that has taken the event.
-    pub holder: Option<LeaseId>,
+    /// The lease of the gate that has taken the event.
+    #[serde(rename = "holder")]
+    pub lease: Option<LeaseId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -96,7 +98,7 @@ pub struct Payload {
     pub method: String,
     /// Path and query, without credentials.
     pub target: String,
-    /// Without credentials, and with the signature blanked. Each byte of a value is one character, as in Latin-1.
+    /// The headers, without credentials and with the signature blanked. Each byte of a value is one character, as in Latin-1.
     pub headers: Vec<(String, String)>,
     #[serde(with = "base64_bytes")]
     pub body: Bytes,

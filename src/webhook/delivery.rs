@@ -12,17 +12,15 @@ use super::payload;
 use crate::{
     config::{Deliver, Route, Webhook},
     failpoint::failpoint,
-    store::{
-        SharedStore,
-        inbox::{Attempted, Changed, EventChange, EventState, InboxEvent, Schedule},
-    },
+    inbox::{ChangeResult, DeliveryOutcome, DeliverySchedule, EventChange, EventState, InboxEvent},
+    store::SharedStore,
     telemetry::metrics::{self, timed_store},
     upstream::{Answer, Outgoing, SendError, Upstream},
 };
 
-const PAUSE_WITHOUT_STORE: Duration = Duration::from_millis(500);
+const STORE_RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// An event that this gate has taken, and what it takes to deliver it.
+/// An event that this gate has taken, and everything needed to deliver it.
 pub struct Delivery {
     pub event: InboxEvent,
     pub route: Arc<Route>,
@@ -32,47 +30,45 @@ pub struct Delivery {
     pub draining: CancellationToken,
 }
 
-/// How the attempt ended, and the pause that the handler asked for.
-type DeliveryOutcome = (Attempted, Option<Duration>);
-
 impl Delivery {
     /// Returns how long it is until the event is due again, if it will be.
     pub async fn run(self) -> Option<Duration> {
         let webhook = self.route.webhook()?;
         failpoint("delivery.taken");
-        let (result, asked_for) = match self.event.state {
+        let (outcome, asked_for) = match self.event.state {
             EventState::Queued => {
-                let panicked = |_| (Attempted::Lost("the gate failed during the attempt".into()), None);
+                let panicked = |_| (DeliveryOutcome::Lost("the gate failed during the attempt".into()), None);
                 AssertUnwindSafe(self.send(webhook)).catch_unwind().await.unwrap_or_else(panicked)
             }
-            // It held its entry's line while a lost attempt settled.
-            _ => (Attempted::Nothing, None),
+            // The event is finished, and only kept its slot while a lost attempt settled.
+            _ => (DeliveryOutcome::NotAttempted, None),
         };
-        let schedule = Schedule {
+        let schedule = DeliverySchedule {
             delay: delay(&webhook.deliver, self.event.attempts, asked_for),
             give_up_after: webhook.deliver.give_up_after.0,
             settle: webhook.deliver.settle.0,
             retention: webhook.retention.0,
         };
         failpoint("delivery.ended");
-        let after = self.report(&result, schedule).await.and_then(Result::ok).flatten();
+        let after = self.report(&outcome, schedule).await.and_then(Result::ok).flatten();
         failpoint("delivery.recorded");
-        self.tell(&result, after.as_ref());
-        Some(after?.turn?.due_at.since(self.store.now()))
+        self.log_and_count(&outcome, after.as_ref());
+        Some(after?.slot?.due_at.since(self.store.now()))
     }
 
-    async fn send(&self, webhook: &Webhook) -> DeliveryOutcome {
+    /// Returns how the attempt ended, and the pause that the handler asked for.
+    async fn send(&self, webhook: &Webhook) -> (DeliveryOutcome, Option<Duration>) {
         let stored = match timed_store("payload", self.store.payload(self.event.id)).await {
             Ok(stored) => stored,
-            Err(error) => return (Attempted::Failed(format!("the event cannot be read: {error}")), None),
+            Err(error) => return (DeliveryOutcome::Failed(format!("the event cannot be read: {error}")), None),
         };
         let Some(unpacked) = stored.and_then(|stored| payload::unpack(stored, webhook.signer())) else {
-            return (Attempted::Rejected("its stored request is missing or damaged".into()), None);
+            return (DeliveryOutcome::Rejected("its stored request is missing or damaged".into()), None);
         };
         let deadline = Instant::now() + self.timeout;
         let connection = match self.handler.connect(deadline).await {
             Ok(connection) => connection,
-            Err(failure) => return (failed(failure), None),
+            Err(error) => return (outcome_of_error(error), None),
         };
         if unpacked.lacks_credentials {
             let message = "the event's credentials are left out, as the secret that they were encrypted under is gone; \
@@ -81,9 +77,9 @@ impl Delivery {
         }
         let outgoing = self.prepare(unpacked.outgoing, webhook, unpacked.secret);
 
-        // Last of all: if the gate was frozen or cut off, another may have delivered this event and the next.
-        if !self.event.holder().is_some_and(|holder| self.store.holds_lease(holder)) {
-            return (Attempted::Nothing, None);
+        // Check the lease last. If this gate was frozen or cut off, another may have delivered this event and the next.
+        if !self.event.lease().is_some_and(|lease| self.store.holds_lease(lease)) {
+            return (DeliveryOutcome::NotAttempted, None);
         }
         let _timer = metrics::UPSTREAM_SECONDS.with_label_values(&[&self.route.name]).start_timer();
         match connection.exchange(&outgoing, 0).await {
@@ -92,17 +88,17 @@ impl Delivery {
                 if let Some(rest) = &mut answer.rest {
                     timeout_at(deadline, async { while let Ok(Some(_)) = rest.next().await {} }).await.ok();
                 }
-                (judge(&answer), answer.retry_after())
+                (outcome_of_answer(&answer), answer.retry_after())
             }
-            Err(failure) => (failed(failure), None),
+            Err(error) => (outcome_of_error(error), None),
         }
     }
 
     /// Signs last, since some senders' signatures cover the target and headers.
     fn prepare(&self, mut outgoing: Outgoing, webhook: &Webhook, secret: usize) -> Outgoing {
         let Outgoing { method, target, headers, body, .. } = &mut outgoing;
-        if let Some(own) = webhook.deliver.url.as_ref().and_then(|url| url.target.as_ref()) {
-            *target = with_query_of(own, target);
+        if let Some(configured) = webhook.deliver.url.as_ref().and_then(|url| url.target.as_ref()) {
+            *target = with_query_of(configured, target);
         }
         if let Some(host) = self.handler.host_instead_of(headers.get(HOST)) {
             headers.insert(HOST, host);
@@ -122,27 +118,27 @@ impl Delivery {
         outgoing
     }
 
-    /// Waits out a failing store, since a delivery that is not recorded is made again.
-    async fn report(&self, result: &Attempted, schedule: Schedule) -> Option<Changed> {
-        let (holder, attempt) = (self.event.holder()?, self.event.attempts);
+    /// Retries until the store answers, since a delivery that is not recorded would be made again.
+    async fn report(&self, outcome: &DeliveryOutcome, schedule: DeliverySchedule) -> Option<ChangeResult> {
+        let (lease, attempt) = (self.event.lease()?, self.event.attempts);
         loop {
-            let change = EventChange::Report { holder, attempt, result: result.clone(), schedule };
+            let change = EventChange::Report { lease, attempt, outcome: outcome.clone(), schedule };
             if let Ok(changed) = timed_store("change_event", self.store.change_event(self.event.id, change)).await {
                 return Some(changed);
             }
-            self.draining.run_until_cancelled(tokio::time::sleep(PAUSE_WITHOUT_STORE)).await?;
+            self.draining.run_until_cancelled(tokio::time::sleep(STORE_RETRY_PAUSE)).await?;
         }
     }
 
-    fn tell(&self, result: &Attempted, after: Option<&InboxEvent>) {
+    fn log_and_count(&self, outcome: &DeliveryOutcome, after: Option<&InboxEvent>) {
         let (route, event, attempt) = (self.route.name.as_str(), self.event.id, self.event.attempts);
-        let label = match result {
-            Attempted::Nothing => return,
-            Attempted::Delivered => {
+        let label = match outcome {
+            DeliveryOutcome::NotAttempted => return,
+            DeliveryOutcome::Delivered => {
                 tracing::debug!(route, event, attempt, "delivered");
                 "delivered"
             }
-            Attempted::Failed(cause) | Attempted::Lost(cause) | Attempted::Rejected(cause) => {
+            DeliveryOutcome::Failed(cause) | DeliveryOutcome::Lost(cause) | DeliveryOutcome::Rejected(cause) => {
                 if after.is_some_and(|after| after.state == EventState::Dead) {
                     let remedy = format!("oncegate inbox redeliver {event}");
                     tracing::error!(route, event, attempt, cause, remedy, "the event is dead");
@@ -157,23 +153,23 @@ impl Delivery {
     }
 }
 
-fn judge(answer: &Answer) -> Attempted {
+fn outcome_of_answer(answer: &Answer) -> DeliveryOutcome {
     let cause = format!("the handler answered {}", answer.status);
     match answer.status {
-        200..=299 => Attempted::Delivered,
+        200..=299 => DeliveryOutcome::Delivered,
         // A wrong secret, a missing route or a busy handler can be put right without changing the event.
-        401 | 403 | 404 | 408 | 429 => Attempted::Failed(cause),
-        400..=499 => Attempted::Rejected(cause),
+        401 | 403 | 404 | 408 | 429 => DeliveryOutcome::Failed(cause),
+        400..=499 => DeliveryOutcome::Rejected(cause),
         // A server in front of the handler stopped waiting for it.
-        504 => Attempted::Lost(cause),
-        _ => Attempted::Failed(cause),
+        504 => DeliveryOutcome::Lost(cause),
+        _ => DeliveryOutcome::Failed(cause),
     }
 }
 
-fn failed(failure: SendError) -> Attempted {
-    match failure {
-        SendError::NeverSent(cause) => Attempted::Failed(cause),
-        SendError::MaybeSent(cause) => Attempted::Lost(cause),
+fn outcome_of_error(error: SendError) -> DeliveryOutcome {
+    match error {
+        SendError::NeverSent(cause) => DeliveryOutcome::Failed(cause),
+        SendError::MaybeSent(cause) => DeliveryOutcome::Lost(cause),
     }
 }
 
@@ -184,9 +180,10 @@ fn delay(deliver: &Deliver, attempts: u32, asked_for: Option<Duration>) -> Durat
     doubled.mul_f64(1.0 - fastrand::f64() / 4.0).max(asked_for.unwrap_or_default().min(longest))
 }
 
-fn with_query_of(own: &str, original: &[u8]) -> Bytes {
-    let Some(start) = memchr::memchr(b'?', original) else { return Bytes::copy_from_slice(own.as_bytes()) };
-    [own.as_bytes(), if own.contains('?') { b"&" } else { b"?" }, &original[start + 1..]].concat().into()
+/// The configured target, with the query of the sender's `original` target appended.
+fn with_query_of(configured: &str, original: &[u8]) -> Bytes {
+    let Some(start) = memchr::memchr(b'?', original) else { return Bytes::copy_from_slice(configured.as_bytes()) };
+    [configured.as_bytes(), if configured.contains('?') { b"&" } else { b"?" }, &original[start + 1..]].concat().into()
 }
 
 #[cfg(test)]

@@ -29,14 +29,14 @@ async fn an_event_taken_under_a_lease_that_has_lapsed_is_not_sent() {
     let route: Arc<Route> = Arc::new(serde_json::from_value(route).unwrap());
     let webhook = route.webhook().unwrap();
     let request = Request::new(Head::new(Method::POST, b"/hooks", HeaderMap::new()), "{}".into(), Size(100));
-    let (arrival, _) = read_event("hooks", webhook, &request, &Captures::default(), None, 2);
-    store.admit(arrival, payload::pack(&request, webhook.signer(), 0).unwrap()).await.unwrap();
+    let (incoming, _) = read_event("hooks", webhook, &request, &Captures::default(), None, 2);
+    store.admit(incoming, payload::pack(&request, webhook.signer(), 0).unwrap()).await.unwrap();
     let mut event = store.take_due("hooks", 1, &[]).await.unwrap().remove(0);
     event.take(LeaseId([0; 8]), store.now());
 
     let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
     let (handler, timeout) = (Arc::new(Upstream::new(&UpstreamSettings::of(url))), Duration::from_secs(10));
     let attempt = Delivery { event, route: route.clone(), handler, timeout, store, draining: CancellationToken::new() };
-    assert_eq!(attempt.send(webhook).await.0, Attempted::Nothing);
+    assert_eq!(attempt.send(webhook).await.0, DeliveryOutcome::NotAttempted);
     assert_eq!(listener.accept().await.unwrap().0.read(&mut [0]).await.unwrap(), 0);
 }

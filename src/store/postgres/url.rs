@@ -1,4 +1,4 @@
-//! What `store.postgres` says. No message here may repeat the URL, which can hold a password.
+//! Parses the URL in `store.postgres`. No message here may repeat the URL, which can hold a password.
 
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
     bad_setting,
-    database::with_causes,
-    tls::{self, Verify},
+    pool::with_causes,
+    tls::{self, Verification},
 };
 use crate::store::{Result, StoreError};
 
 const POOL_SIZE: usize = 8;
 
-pub struct Address {
+pub struct PostgresUrl {
     pub config: Config,
     pub tls: MakeRustlsConnect,
     pub pool_size: usize,
@@ -26,7 +26,7 @@ pub struct Address {
     pub name: String,
 }
 
-impl Address {
+impl PostgresUrl {
     pub fn parse(url: &str) -> Result<Self> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(invalid("must look like postgres://USER:PASSWORD@HOST:5432/DATABASE"));
@@ -35,14 +35,14 @@ impl Address {
             return Err(invalid("has more than one `@`; inside a name or a password, write it as %40"));
         }
         let (credentials, rest) = url.split_at(url.find('@').unwrap_or(0));
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (host_and_path, query) = rest.split_once('?').unwrap_or((rest, ""));
         let mut options: Vec<&str> = query.split('&').filter(|option| !option.is_empty()).collect();
-        // The driver does not know these, or not all of their values.
+        // The driver does not know these options, or not all of their values.
         let [mode, root_file, pool_size] = ["sslmode=", "sslrootcert=", "pool_size="].map(|name| {
             let option = options.extract_if(.., |option| option.starts_with(name)).last()?;
             Some(percent_decode_str(&option[name.len()..]).decode_utf8_lossy().into_owned())
         });
-        let mut config: Config = format!("{credentials}{place}?{}", options.join("&"))
+        let mut config: Config = format!("{credentials}{host_and_path}?{}", options.join("&"))
             .parse()
             .map_err(|error| invalid(format_args!("is not valid: {}", with_causes(&error))))?;
 
@@ -66,15 +66,15 @@ impl Address {
     }
 }
 
-/// The modes mean what they mean to `psql`.
-fn security(mode: Option<&str>, root_file: Option<&str>) -> Result<(SslMode, Verify)> {
-    let implied = if root_file.is_some() { Verify::Authority } else { Verify::Nothing };
+/// Each `sslmode` means the same as in `psql`.
+fn security(mode: Option<&str>, root_file: Option<&str>) -> Result<(SslMode, Verification)> {
+    let implied = if root_file.is_some() { Verification::Authority } else { Verification::Nothing };
     Ok(match (mode, root_file) {
-        (Some("disable"), _) => (SslMode::Disable, Verify::Nothing),
-        (Some("verify-full"), _) | (_, Some("system")) => (SslMode::Require, Verify::Name),
+        (Some("disable"), _) => (SslMode::Disable, Verification::Nothing),
+        (Some("verify-full"), _) | (_, Some("system")) => (SslMode::Require, Verification::Name),
         (None | Some("allow" | "prefer"), _) => (SslMode::Prefer, implied),
         (Some("require"), _) => (SslMode::Require, implied),
-        (Some("verify-ca"), Some(_)) => (SslMode::Require, Verify::Authority),
+        (Some("verify-ca"), Some(_)) => (SslMode::Require, Verification::Authority),
         (Some("verify-ca"), None) => return Err(invalid("needs `sslrootcert` with `sslmode=verify-ca`")),
         _ => return Err(invalid("needs an `sslmode` of disable, prefer, require, verify-ca or verify-full")),
     })

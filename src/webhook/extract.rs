@@ -1,21 +1,22 @@
-//! Reads from a verified request what admission needs. Stored digests depend on this, so they must never change.
+//! Extracts an event's fields and digests from a verified request. Digests are stored, so their inputs must never change.
 
 use crate::{
     config::{EventFields, Webhook},
     document::push_prefixed,
+    inbox::{Digest, EntryRef, IncomingEvent, QueueSize, Revision},
     ledger::Key,
     request::Request,
     route::Captures,
-    store::inbox::{Arrival, Backlog, Digest, Entry, Revision},
     template::{Piece, Template, Values},
 };
 
 const LONGEST_LABEL: usize = 256;
 
-/// A template's text, in pieces that cannot run together. `None` stands for a value that is absent.
+/// A rendered template, with its pieces kept apart so that `a` + `bc` differs from `ab` + `c`.
+/// `None` stands for a value that is absent.
 struct Pieces(Vec<Option<String>>);
 
-/// Also gives the setting, if any, whose field the event lacks.
+/// Returns the event and, if it cannot be put in order, the name of the setting whose field it lacks.
 pub fn read_event(
     route: &str,
     webhook: &Webhook,
@@ -23,20 +24,21 @@ pub fn read_event(
     captures: &Captures,
     signed: Option<[u8; 32]>,
     size: u64,
-) -> (Arrival, Option<&'static str>) {
+) -> (IncomingEvent, Option<&'static str>) {
     let (fields, values) = (webhook.fields(), (request, captures));
-    let whole = |template: &Option<Template>| Pieces::of(template.as_ref()?, &values).filter(Pieces::is_whole);
-    let delivery_id = whole(&fields.delivery_id);
-    let name = whole(&fields.event).map(|name| name.text());
+    let render = |template: &Option<Template>| Pieces::of(template.as_ref()?, &values).filter(Pieces::is_complete);
+    let delivery_id = render(&fields.delivery_id);
+    let name = render(&fields.event).map(|name| name.text());
     let is_removal = name.as_deref().is_some_and(|name| is_removal(fields, name));
-    let entry = whole(&fields.entry).and_then(|id| entry(route, fields, &id, name.as_deref(), &values));
+    let entry = render(&fields.entry).and_then(|id| entry(route, fields, &id, name.as_deref(), &values));
 
-    let written = whole(&fields.revision).map(|revision| revision.text().parse::<Revision>());
-    let needs_none = is_removal && matches!(written, None | Some(Ok(Revision::Number(0))));
-    let revision = written.and_then(Result::ok).filter(|_| !needs_none);
+    let parsed = render(&fields.revision).map(|revision| revision.text().parse::<Revision>());
+    // Senders leave the revision out of a removal, or give it as 0.
+    let is_unversioned_removal = is_removal && matches!(parsed, None | Some(Ok(Revision::Number(0))));
+    let revision = if is_unversioned_removal { None } else { parsed.and_then(Result::ok) };
     let unreadable = match (&entry, revision) {
         (None, _) if fields.entry.is_some() => Some("entry"),
-        (Some(_), None) if fields.revision.is_some() && !needs_none => Some("revision"),
+        (Some(_), None) if fields.revision.is_some() && !is_unversioned_removal => Some("revision"),
         _ => None,
     };
 
@@ -45,7 +47,7 @@ pub fn read_event(
         let body = blake3::hash(&request.decoded);
         digest("content", route, &[entry, name.as_bytes(), revision.to_string().as_bytes(), body.as_bytes()])
     });
-    let arrival = Arrival {
+    let incoming = IncomingEvent {
         route: route.to_owned(),
         entry,
         revision,
@@ -58,16 +60,25 @@ pub fn read_event(
         content_digest,
         retention: webhook.retention.0,
         window: webhook.window.0,
-        bound: Backlog { events: webhook.queue.events.get(), bytes: webhook.queue.size.0 as u64 },
+        queue_limit: QueueSize { events: webhook.queue.events.get(), bytes: webhook.queue.size.0 as u64 },
     };
-    (arrival, unreadable)
+    (incoming, unreadable)
 }
 
 /// A scope may be absent, but one that is given and cannot be read leaves the entry unknown.
-fn entry(route: &str, fields: &EventFields, id: &Pieces, event: Option<&str>, values: &impl Values) -> Option<Entry> {
+fn entry(
+    route: &str,
+    fields: &EventFields,
+    id: &Pieces,
+    event: Option<&str>,
+    values: &impl Values,
+) -> Option<EntryRef> {
     let scope = fields.scope.as_ref().map_or(Some(Pieces(Vec::new())), |scope| Pieces::of(scope, values))?;
-    let kind = event.filter(|_| fields.event_names_kind).map_or("", |event| split_last_word(event).0);
-    Some(Entry {
+    let kind = match event {
+        Some(event) if fields.event_names_kind => split_last_word(event).0,
+        _ => "",
+    };
+    Some(EntryRef {
         key: digest("entry", route, &[kind.as_bytes(), &scope.bytes(), &id.bytes()]),
         name: label(&id.text()),
         scope: Some(label(&scope.text())).filter(|scope| !scope.is_empty()),
@@ -79,7 +90,7 @@ fn is_removal(fields: &EventFields, event: &str) -> bool {
     fields.removals.iter().any(|removal| names.iter().any(|name| name.eq_ignore_ascii_case(removal)))
 }
 
-/// `products` and `delete` for `products/delete`.
+/// Splits `products/delete` into `products` and `delete`.
 fn split_last_word(event: &str) -> (&str, &str) {
     event.rsplit_once(['.', '/']).unwrap_or((event, event))
 }
@@ -89,7 +100,7 @@ impl Pieces {
         Some(Self(template.key_pieces(values).ok()?.into_iter().map(Piece::into_text).collect()))
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.0.iter().all(Option::is_some)
     }
 
@@ -110,7 +121,7 @@ fn digest(kind: &str, route: &str, parts: &[&[u8]]) -> Digest {
     Key(blake3::hash(&bytes).into())
 }
 
-/// Request text that is fit for a terminal and for a database's text column.
+/// Shortens and cleans text from a request, to make it safe for a terminal and for a database's text column.
 pub fn label(text: &str) -> String {
     text.chars().take(LONGEST_LABEL).map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }
@@ -127,8 +138,8 @@ mod tests {
         let webhook: Webhook = serde_json::from_str(r#"{"secrets": ["s"]}"#).unwrap();
         let body = r#"{"deliveryId":"d-1","entryId":42,"environment":"live","revision":7,"event":"publish"}"#;
         let request = Request::new(Head::new(Method::POST, b"/hooks", HeaderMap::new()), body.into(), Size(1000));
-        let arrival = read_event("hooks", &webhook, &request, &Captures(Vec::new()), Some([1; 32]), 0).0;
-        let digests = arrival.digests().chain(arrival.entry.map(|entry| entry.key));
+        let incoming = read_event("hooks", &webhook, &request, &Captures(Vec::new()), Some([1; 32]), 0).0;
+        let digests = incoming.digests().chain(incoming.entry.map(|entry| entry.key));
         let starts: Vec<_> = digests.map(|digest| hex::encode(&digest.0[..8])).collect();
         assert_eq!(starts, ["0503c4c256facd67", "d3db4e34108abb81", "a93cbeafab7b6a7c", "3f79f0557702eb0c"]);
     }

@@ -30,8 +30,10 @@ impl FromStr for Revision {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         // Some encoders write every number with a fraction.
-        let whole = text.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
-        if let Ok(number) = whole.map_or(text, |(whole, _)| whole).parse() {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        if fraction.bytes().all(|digit| digit == b'0')
+            && let Ok(number) = whole.parse()
+        {
             return Ok(Self::Number(number));
         }
         let without_zone = || Offset::UTC.to_timestamp(text.parse::<DateTime>()?);
