@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::Range};
 
 use bytes::Bytes;
 
-use super::{Field, FieldPath, Members, Step, multipart, push_string};
+use super::{ContentType, Field, FieldPath, Members, Step, multipart, push_string};
 
 /// Ten times PHP's default, and a bound on the memory that one body can ask for.
 pub const MAX_FIELDS: usize = 10_000;
@@ -44,8 +44,9 @@ impl Form {
         Ok(Self { entries, closing: None })
     }
 
-    pub fn multipart(source: &Bytes, content_type: &[u8]) -> Result<Self, String> {
-        multipart::parse(source, content_type)
+    pub fn multipart(source: &Bytes, content_type: ContentType) -> Result<Self, String> {
+        let boundary = content_type.boundary().ok_or("its Content-Type names no multipart boundary")?;
+        multipart::parse(source, &boundary)
     }
 
     pub fn fields(&self, path: &FieldPath) -> Vec<Field> {

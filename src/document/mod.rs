@@ -1,11 +1,13 @@
 //! Reads named fields out of JSON and forms, straight from the bytes.
 
+mod content_type;
 pub mod encoding;
 mod form;
 mod json;
 mod multipart;
 mod path;
 
+pub use content_type::ContentType;
 pub use form::Form;
 pub use json::Json;
 pub use path::{FieldPath, Step};

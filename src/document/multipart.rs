@@ -3,7 +3,10 @@
 use bytes::Bytes;
 use memchr::memmem;
 
-use super::form::{Entry, Form, check_count};
+use super::{
+    content_type::parameter,
+    form::{Entry, Form, check_count},
+};
 
 /// The delimiter that ends a multipart body, before which a new part can go.
 #[derive(Clone, Debug)]
@@ -12,9 +15,8 @@ pub struct Closing {
     pub delimiter: Vec<u8>,
 }
 
-pub fn parse(source: &Bytes, content_type: &[u8]) -> Result<Form, String> {
-    let boundary = parameter(content_type, "boundary").filter(|boundary| !boundary.is_empty());
-    let delimiter = [b"--", &boundary.ok_or("its Content-Type names no multipart boundary")?[..]].concat();
+pub fn parse(source: &Bytes, boundary: &[u8]) -> Result<Form, String> {
+    let delimiter = [b"--", boundary].concat();
     let mut delimiters = memmem::find_iter(source, &delimiter).filter(|&at| {
         let ends_line =
             matches!(source[at + delimiter.len()..], [] | [b'\r' | b'\n' | b' ' | b'\t', ..] | [b'-', b'-', ..]);
@@ -57,28 +59,6 @@ fn part(source: &Bytes, start: usize, end: usize) -> Option<Entry> {
     })
 }
 
-/// The value of `; name=value` or `; name="value"` in a header.
-fn parameter(header: &[u8], name: &str) -> Option<Vec<u8>> {
-    let mut bytes = header.trim_ascii().iter().copied().peekable();
-    let parameters = std::iter::from_fn(|| {
-        bytes.peek()?;
-        let (mut parameter, mut quoted) = (Vec::new(), false);
-        while let Some(byte) = bytes.next() {
-            match byte {
-                b'"' => quoted = !quoted,
-                b';' if !quoted => break,
-                b'\\' if quoted => parameter.extend(bytes.next()),
-                _ => parameter.push(byte),
-            }
-        }
-        Some(parameter)
-    });
-    parameters.skip(1).find_map(|parameter| {
-        let (own, value) = parameter.split_at(memchr::memchr(b'=', &parameter)?);
-        own.trim_ascii().eq_ignore_ascii_case(name.as_bytes()).then(|| value[1..].trim_ascii().to_vec())
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -88,14 +68,14 @@ mod tests {
 
     #[test]
     fn parts_are_split_at_whole_delimiters() {
-        let form = parse(&BODY.into(), b"multipart/form-data; Boundary=\"b\"").unwrap();
+        let form = parse(&BODY.into(), b"b").unwrap();
         let entries: Vec<_> = form.entries.iter().map(|entry| (&entry.name[..], &entry.value[..])).collect();
         assert_eq!(entries, [(&b"file"[..], &b"--bb is no boundary"[..]), (b"slug", b"hello")]);
     }
 
     #[test]
     fn a_cut_off_body_is_an_error() {
-        let error = parse(&BODY[..BODY.len() - 8].into(), b"multipart/form-data; boundary=b").unwrap_err();
+        let error = parse(&BODY[..BODY.len() - 8].into(), b"b").unwrap_err();
         assert!(error.contains("closing boundary"), "{error}");
     }
 }

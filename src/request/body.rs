@@ -1,12 +1,12 @@
 //! Works out what a body is. Its bytes decide before its Content-Type does, since `curl -d` calls JSON a form.
 
 use bytes::Bytes;
-use http::{HeaderMap, header::CONTENT_TYPE};
+use http::HeaderMap;
 
 use crate::{
     config::Size,
     document::{
-        Form, Json,
+        ContentType, Form, Json,
         encoding::{DecodeError, decode},
     },
     problem::{Code, Problem},
@@ -45,16 +45,18 @@ pub fn read(headers: &HeaderMap, sent: &Bytes, limit: Size) -> (Bytes, Content) 
 }
 
 fn parse(headers: &HeaderMap, body: &Bytes) -> Result<Content, String> {
-    let content_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes()).unwrap_or_default();
-    let media_type =
-        content_type.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii().to_ascii_lowercase();
     let json = || Json::parse_repeatable(body).map(Content::Json).map_err(|error| error.to_string());
-    match &media_type[..] {
-        _ if body.trim_ascii().is_empty() => Ok(Content::Empty),
-        _ if Json::is_suggested_by(body) => json(),
-        b"application/x-www-form-urlencoded" => Form::url_encoded(body).map(Content::Form),
-        b"multipart/form-data" => Form::multipart(body, content_type).map(Content::Form),
-        claimed if claimed.ends_with(b"json") => json(),
+    if body.trim_ascii().is_empty() {
+        return Ok(Content::Empty);
+    }
+    if Json::is_suggested_by(body) {
+        return json();
+    }
+    let content_type = ContentType::of(headers);
+    match content_type.media_type().as_str() {
+        ContentType::URL_ENCODED => Form::url_encoded(body).map(Content::Form),
+        ContentType::MULTIPART => Form::multipart(body, content_type).map(Content::Form),
+        media_type if media_type.ends_with("json") => json(),
         _ => json().map_err(|_| "it is not JSON, and its Content-Type is not that of a form".into()),
     }
 }

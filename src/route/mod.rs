@@ -8,16 +8,14 @@ mod why;
 
 use std::sync::Arc;
 
-use http::{
-    Method,
-    header::{CONTENT_TYPE, UPGRADE},
-};
+use http::{Method, header::UPGRADE};
 pub use path::Captures;
 use path::Readings;
 pub use why::why_not;
 
 use crate::{
     config::{Action, Config, Route, Rule},
+    document::ContentType,
     ledger::host_name,
     request::{Content, Head, IDEMPOTENCY_KEY, Methods, Request},
     template::{Choice, Source},
@@ -157,9 +155,7 @@ impl Candidate<'_> {
             return Some(self.methods.all().all(|method| rule.lists(method)));
         }
         let fits = self.methods.all().any(|method| rule.lists(method));
-        let content_type =
-            self.head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let form_may_override = self.methods.sent == Method::POST && content_type.to_lowercase().contains("form");
+        let form_may_override = self.methods.sent == Method::POST && ContentType::of(&self.head.headers).is_form();
         (fits || !form_may_override || !matches!(self.body, Body::Pending)).then_some(fits)
     }
 

@@ -5,11 +5,11 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use http::{
     HeaderMap,
-    header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER},
+    header::{CONTENT_ENCODING, CONTENT_LENGTH, RETRY_AFTER},
 };
 use pingora::protocols::http::v1::client::HttpSession;
 
-use crate::document::{Json, encoding::decode};
+use crate::document::{ContentType, Json, encoding::decode};
 
 pub struct Answer {
     pub status: u16,
@@ -52,7 +52,8 @@ impl Answer {
     pub fn is_html(&self) -> bool {
         let start = self.body.trim_ascii_start();
         let begins = |mark: &[u8]| start.get(..mark.len()).is_some_and(|start| start.eq_ignore_ascii_case(mark));
-        begins(b"<!doctype html") || begins(b"<html") || (self.media_type().contains("html") && self.json().is_none())
+        let is_labelled_html = ContentType::of(&self.headers).media_type().contains("html");
+        begins(b"<!doctype html") || begins(b"<html") || (is_labelled_html && self.json().is_none())
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
@@ -60,11 +61,5 @@ impl Answer {
         let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
         let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         is_number.then(|| Duration::from_secs(text.parse().unwrap_or(u64::MAX))).or_else(until_date)
-    }
-
-    /// The Content-Type in lower case, without parameters.
-    pub fn media_type(&self) -> String {
-        let content_type = self.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        content_type.split(';').next().unwrap_or_default().trim().to_lowercase()
     }
 }

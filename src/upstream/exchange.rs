@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use super::{Answer, Outgoing, Rest, SendError, Upstream, describe, headers::strip_hop_by_hop, room::Buffer};
-use crate::failpoint::failpoint;
+use crate::{document::ContentType, failpoint::failpoint};
 
 pub struct Connection<'a> {
     upstream: &'a Upstream,
@@ -133,7 +133,7 @@ async fn read_answer(mut session: HttpSession, buffer: Option<usize>, upstream: 
     strip_hop_by_hop(&mut answer.headers);
 
     let Some(buffer) = buffer else { return Ok(answer) };
-    let buffer = if answer.media_type() == "text/event-stream" { 0 } else { buffer };
+    let buffer = if ContentType::of(&answer.headers).media_type() == "text/event-stream" { 0 } else { buffer };
     let mut body = Buffer::new(announced, buffer);
     while !session.is_body_done() && body.len() < buffer {
         match session.read_body_ref().await {
