@@ -56,8 +56,8 @@ async fn the_delay_grows_and_the_last_answer_is_passed_on() {
 
     let sent = upstream.received();
     assert_eq!(sent.len(), 4);
-    // Jitter takes off at most half.
-    for (pair, least) in sent.windows(2).zip([50, 100, 200]) {
+    // Jitter takes off at most a quarter.
+    for (pair, least) in sent.windows(2).zip([75, 150, 300]) {
         assert!(pair[1].at - pair[0].at >= Duration::from_millis(least));
     }
 }

@@ -1,9 +1,11 @@
 //! Repeats requests that are harmless to repeat.
 
+mod backoff;
 mod budget;
 
 use std::{sync::Arc, time::Duration};
 
+pub use backoff::backoff;
 use budget::Budget;
 use bytes::Bytes;
 use http::{HeaderMap, Method};
@@ -68,8 +70,7 @@ impl Retrier {
             metrics::RETRIES.with_label_values(&[route, "over_budget"]).inc();
             return false;
         }
-        let backoff = retry.backoff.0.saturating_mul(1 << (attempts - 1)).mul_f64(1.0 + fastrand::f64() / 2.0);
-        let delay = backoff.min(retry.max_backoff.0).max(asked_for.unwrap_or_default());
+        let delay = backoff(retry.backoff.0, retry.max_backoff.0, attempts, asked_for);
         let goes_on = self.draining.run_until_cancelled(tokio::time::sleep(delay)).await.is_some();
         if goes_on {
             metrics::RETRIES.with_label_values(&[route, "sent"]).inc();

@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::payload;
 use crate::{
-    config::{Deliver, Route, Webhook},
+    config::{Route, Webhook},
     failpoint::failpoint,
     inbox::{ChangeResult, DeliveryOutcome, DeliverySchedule, EventChange, EventState, InboxEvent},
+    retry::backoff,
     store::SharedStore,
     telemetry::metrics::{self, timed_store},
     upstream::{Answer, Outgoing, SendError, Upstream},
@@ -44,7 +45,7 @@ impl Delivery {
             _ => (DeliveryOutcome::NotAttempted, None),
         };
         let schedule = DeliverySchedule {
-            delay: delay(&webhook.deliver, self.event.attempts, asked_for),
+            delay: backoff(webhook.deliver.backoff.0, webhook.deliver.max_backoff.0, self.event.attempts, asked_for),
             give_up_after: webhook.deliver.give_up_after.0,
             settle: webhook.deliver.settle.0,
             retention: webhook.retention.0,
@@ -171,13 +172,6 @@ fn outcome_of_error(error: SendError) -> DeliveryOutcome {
         SendError::NeverSent(cause) => DeliveryOutcome::Failed(cause),
         SendError::MaybeSent(cause) => DeliveryOutcome::Lost(cause),
     }
-}
-
-fn delay(deliver: &Deliver, attempts: u32, asked_for: Option<Duration>) -> Duration {
-    let longest = deliver.max_backoff.0;
-    let doubled = deliver.backoff.0.saturating_mul(2u32.saturating_pow(attempts.saturating_sub(1))).min(longest);
-    // Jitter goes downwards, so that events at the longest delay stay spread out too.
-    doubled.mul_f64(1.0 - fastrand::f64() / 4.0).max(asked_for.unwrap_or_default().min(longest))
 }
 
 /// The configured target, with the query of the sender's `original` target appended.

@@ -12,15 +12,6 @@ use crate::{
     webhook::read_event,
 };
 
-#[test]
-fn the_delay_doubles_up_to_its_limit_whatever_the_handler_asks() {
-    let seconds = |attempts, asked_for| delay(&Deliver::default(), attempts, asked_for).as_secs_f64();
-    for (attempts, most) in [(1, 1.0), (2, 2.0), (5, 16.0), (11, 600.0), (u32::MAX, 600.0)] {
-        assert!((most * 0.75..=most).contains(&seconds(attempts, None)), "{attempts}");
-    }
-    assert_eq!(seconds(1, Some(Duration::MAX)), 600.0);
-}
-
 #[tokio::test]
 async fn an_event_taken_under_a_lease_that_has_lapsed_is_not_sent() {
     let (folder, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
