@@ -15,6 +15,7 @@ mod failpoint;
 pub mod fuzzing;
 mod inbox;
 mod ledger;
+mod limits;
 mod memo;
 mod once;
 mod problem;

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT};
 use pingora::{ErrorType, proxy::Session};
 
-use super::usage::Share;
 use crate::{
     config::{Action, Limits, Route},
+    limits::Reservation,
     problem::{Code, Problem},
     request::{Content, Request},
 };
@@ -24,7 +24,7 @@ pub enum Body {
     Beginning(Bytes),
 }
 
-pub async fn read(session: &mut Session, limits: &Limits, share: &mut Share) -> Result<Body, Problem> {
+pub async fn read(session: &mut Session, limits: &Limits, memory: &mut Reservation) -> Result<Body, Problem> {
     let announced = session.get_header(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
     if announced > Some(limits.body.0) {
         return Ok(Body::Beginning(Bytes::new()));
@@ -34,7 +34,7 @@ pub async fn read(session: &mut Session, limits: &Limits, share: &mut Share) -> 
         let mut body = Vec::new();
         while let Some(chunk) = session.read_request_body().await.map_err(|error| cut_off(&error, limits))? {
             if body.is_empty() && Some(chunk.len()) == announced {
-                share.resize(chunk.len(), limits)?;
+                memory.try_resize(chunk.len(), limits)?;
                 return Ok(Body::Whole(chunk));
             }
             let needed = body.len() + chunk.len();
@@ -45,7 +45,7 @@ pub async fn read(session: &mut Session, limits: &Limits, share: &mut Share) -> 
                     _ => needed.next_power_of_two().min(announced.unwrap_or(limits.body.0)),
                 };
                 let capacity = capacity.max(needed);
-                share.resize(capacity, limits)?;
+                memory.try_resize(capacity, limits)?;
                 body.reserve_exact(capacity - body.len());
             }
             body.extend_from_slice(&chunk);

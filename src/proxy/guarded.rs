@@ -7,16 +7,16 @@ use http::header::CONTENT_ENCODING;
 use pingora::proxy::Session;
 
 use super::{
-    Proxy,
+    Permit, Proxy,
     body::{self, Body},
     offload::Place,
     report,
     respond::{self, Response},
-    usage::Share,
 };
 use crate::{
     config::{Action, Config, ErrorStyle, Limits, OnMissingKey, Once, Route},
     failpoint::failpoint,
+    limits::attach,
     once::{GuardedRequest, GuardedResponse, Outcome, Reply, identify},
     problem::{Code, Problem},
     request::{Content, Head, Request},
@@ -65,36 +65,40 @@ impl Proxy {
         let blame = |head: &Head, problem| {
             (matched.clone().or_else(|| route::of_oversized(config, head)).map(|matched| matched.route), problem)
         };
-        let mut share = self.usage.admit(limits).map_err(|problem| blame(&head, problem))?;
-        let sent = match body::read(session, limits, &mut share).await.map_err(|problem| blame(&head, problem))? {
-            Body::Whole(sent) => sent,
-            Body::Beginning(beginning) => {
-                return match route::of_oversized(config, &head) {
-                    Some(matched) => Err((Some(matched.route), Problem::too_large(limits.body))),
-                    None => Ok(Box::pin(self.relay(session, head, beginning)).await),
-                };
-            }
-        };
+        let mut permit = self.admit(limits).map_err(|problem| blame(&head, problem))?;
+        let sent =
+            match body::read(session, limits, &mut permit.memory).await.map_err(|problem| blame(&head, problem))? {
+                Body::Whole(sent) => sent,
+                Body::Beginning(beginning) => {
+                    return match route::of_oversized(config, &head) {
+                        Some(matched) => Err((Some(matched.route), Problem::too_large(limits.body))),
+                        None => Ok(Box::pin(self.relay(session, head, beginning)).await),
+                    };
+                }
+            };
         let verified = self.verify_unread(matched.as_ref(), &head, &sent).map_err(|problem| blame(&head, problem))?;
         let (limit, is_compressed) = (limits.body, head.headers.contains_key(CONTENT_ENCODING));
         let place = Place::for_size(if is_compressed { limit.0 } else { sent.len() }).await;
         if is_compressed {
             // Room for the largest result, taken only now so that those who wait for a place hold none.
-            share.grow(limit.0, limits).map_err(|problem| blame(&head, problem))?;
+            permit.memory.try_grow(limit.0, limits).map_err(|problem| blame(&head, problem))?;
         }
         let request = place.run(move || Request::new(head, sent, limit)).await;
         *deletes |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
 
         let matched = matched.or_else(|| route::by_request(config, &request));
         let route = matched.as_ref().map(|matched| &matched.route);
-        share.resize(body::footprint(&request, route), limits).map_err(|problem| (route.cloned(), problem))?;
+        permit
+            .memory
+            .try_resize(body::footprint(&request, route), limits)
+            .map_err(|problem| (route.cloned(), problem))?;
         let Some(matched) = matched else {
             report::unmatched(&request.methods());
             return Ok(self.forward(&request).await);
         };
         let route = matched.route.clone();
         Ok(match &route.action {
-            Action::Once(once) => self.once(config, matched, once, request, share, started).await,
+            Action::Once(once) => self.once(config, matched, once, request, permit, started).await,
             Action::Webhook(webhook) => {
                 let response = self.webhook(config, &matched, webhook, request, verified, started).await;
                 response.unwrap_or_else(|problem| refusal(config, Some(&route), problem))
@@ -114,7 +118,7 @@ impl Proxy {
         matched: Matched,
         once: &Once,
         request: Request,
-        share: Share,
+        permit: Permit,
         started: Instant,
     ) -> Response {
         let secret = self.store.caller_secret().map_err(Problem::from);
@@ -134,7 +138,7 @@ impl Proxy {
             Err(problem) => return refusal(config, Some(&route), problem),
         };
         let job = Arc::new(GuardedRequest { config: config.clone(), route, captures, request, identity });
-        let verdict = within_memory(self.engine.handle(job.clone()).await, share, &config.limits);
+        let verdict = within_memory(self.engine.handle(job.clone()).await, permit, &config.limits);
         report::guarded(&job, &verdict, started);
         respond::verdict(verdict, Some(job.key()), once.errors)
     }
@@ -160,15 +164,15 @@ impl Proxy {
 }
 
 /// Each replay is a copy of its own, which a client that reads slowly keeps in memory.
-fn within_memory(mut verdict: GuardedResponse, share: Share, limits: &Limits) -> GuardedResponse {
+fn within_memory(mut verdict: GuardedResponse, mut permit: Permit, limits: &Limits) -> GuardedResponse {
     /// The socket takes this much at once.
     const SMALL: usize = 32 << 10;
 
     if let (Outcome::Replayed, Reply::Stored(answer)) = (verdict.outcome, &mut verdict.reply)
         && answer.body.len() > SMALL
     {
-        match share.cover(std::mem::take(&mut answer.body), limits) {
-            Ok(body) => answer.body = body,
+        match permit.memory.try_resize(answer.body.len(), limits) {
+            Ok(()) => answer.body = attach(std::mem::take(&mut answer.body), permit),
             Err(problem) => return problem.into(),
         }
     }

@@ -24,9 +24,10 @@ use tokio::{
     time::{Instant, Sleep, sleep_until, timeout_at},
 };
 
-use super::{Proxy, respond, socket::Socket, usage::Share};
+use super::{Proxy, respond, socket::Socket};
 use crate::{
     config::{SharedConfig, Size},
+    limits::{Reservation, Slot, Slots},
     problem::{Code, Problem},
 };
 
@@ -50,14 +51,14 @@ struct Connection {
     has_header: Cell<bool>,
     /// Since the current request began.
     bytes_read: Cell<usize>,
-    header_share: RefCell<Share>,
+    header_memory: RefCell<Reservation>,
 }
 
 impl Connection {
     fn await_header(&self) {
         self.has_header.set(false);
         self.bytes_read.set(0);
-        self.header_share.borrow_mut().empty();
+        self.header_memory.borrow_mut().shrink_to(0);
     }
 }
 
@@ -80,7 +81,7 @@ pub(super) fn may_read_more() -> Result<(), Problem> {
         read if connection.has_header.get() || read < ORDINARY_HEADER => Ok(()),
         // pingora's buffer doubles.
         read @ ..LARGEST_HEADER => {
-            connection.header_share.borrow_mut().resize(2 * read, &connection.config.load().limits)
+            connection.header_memory.borrow_mut().try_resize(2 * read, &connection.config.load().limits)
         }
         _ => {
             let detail = format!(
@@ -95,7 +96,7 @@ pub(super) fn may_read_more() -> Result<(), Problem> {
 
 /// Serves until draining starts. Requests under way go on in their own tasks.
 pub async fn serve(listener: TcpListener, proxy: Proxy) {
-    let (config, draining, usage) = (proxy.config.clone(), proxy.draining.clone(), proxy.usage.clone());
+    let (config, draining, memory) = (proxy.config.clone(), proxy.draining.clone(), proxy.memory.clone());
     let settings = ServerConf {
         ca_file: proxy.upstream.ca_file(),
         max_retries: MOST_TRIES,
@@ -104,24 +105,24 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
     };
     let app = Arc::new(http_proxy(&Arc::new(settings), proxy));
     let (shut_down, shutdown) = watch::channel(false);
-    let open = Arc::new(());
+    let connections = Slots::default();
     while let Some(accepted) = draining.run_until_cancelled(listener.accept()).await {
         let limit = config.load().limits.connections;
         match accepted {
-            Ok((socket, _)) if Arc::strong_count(&open) > limit.get() => {
-                tokio::spawn(turn_away(socket, Problem::overloaded("many connections", "connections", limit)));
-            }
             Ok((socket, client)) => {
+                let Some(slot) = connections.try_take(limit) else {
+                    tokio::spawn(turn_away(socket, Problem::overloaded("many connections", "connections", limit)));
+                    continue;
+                };
                 let state = Connection {
                     client: client.ip().to_canonical().to_string().try_into().ok(),
                     config: config.clone(),
                     has_header: false.into(),
                     bytes_read: 0.into(),
-                    header_share: usage.share().into(),
+                    header_memory: memory.for_request().into(),
                 };
                 tokio::spawn(
-                    CONNECTION
-                        .scope(state, connection(app.clone(), socket, config.clone(), shutdown.clone(), open.clone())),
+                    CONNECTION.scope(state, connection(app.clone(), socket, config.clone(), shutdown.clone(), slot)),
                 );
             }
             Err(error) => {
@@ -140,7 +141,7 @@ async fn connection(
     socket: TcpStream,
     config: SharedConfig,
     mut shutdown: ShutdownWatch,
-    _counted: Arc<()>,
+    _slot: Slot,
 ) {
     let _ = socket.set_nodelay(true);
     let deadline = Instant::now() + config.load().limits.header_timeout.0;

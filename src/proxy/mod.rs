@@ -13,7 +13,6 @@ mod report;
 mod respond;
 mod socket;
 mod upgrade;
-mod usage;
 mod webhook;
 
 use std::sync::Arc;
@@ -23,7 +22,14 @@ pub use report::start_series;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    config::SharedConfig, once::Engine, retry::Retrier, store::SharedStore, upstream::Upstream, webhook::Inbox,
+    config::{Limits, SharedConfig},
+    limits::{MemoryBudget, Reservation, Slot, Slots},
+    once::Engine,
+    problem::Problem,
+    retry::Retrier,
+    store::SharedStore,
+    upstream::Upstream,
+    webhook::Inbox,
 };
 
 pub struct Proxy {
@@ -34,10 +40,18 @@ pub struct Proxy {
     inbox: Arc<Inbox>,
     retrier: Retrier,
     observer: observe::Observer,
-    usage: Arc<usage::Usage>,
+    memory: MemoryBudget,
+    /// Counts guarded requests against `limits.in_flight`.
+    in_flight: Slots,
     /// Holds a token for each request under way.
     requests: TaskTracker,
     draining: CancellationToken,
+}
+
+/// What one guarded request holds of `limits.in_flight` and `limits.buffered`.
+struct Permit {
+    _slot: Slot,
+    memory: Reservation,
 }
 
 impl Proxy {
@@ -54,14 +68,22 @@ impl Proxy {
         Self {
             config,
             store,
+            memory: upstream.memory().clone(),
             upstream,
             engine,
             inbox,
             retrier,
             observer: observe::Observer::default(),
-            usage: Arc::default(),
+            in_flight: Slots::default(),
             requests,
             draining,
         }
+    }
+
+    fn admit(&self, limits: &Limits) -> Result<Permit, Problem> {
+        let Some(slot) = self.in_flight.try_take(limits.in_flight) else {
+            return Err(Problem::overloaded("many requests under way", "in_flight", limits.in_flight));
+        };
+        Ok(Permit { _slot: slot, memory: self.memory.for_request() })
     }
 }

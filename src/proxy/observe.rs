@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use super::{report, usage::Share};
+use super::{Permit, report};
 use crate::{
     config::{Config, OnMissingKey},
     ledger::Key,
@@ -39,20 +39,23 @@ pub struct Watch {
     head: Option<Head>,
     /// `None` once it is too large to copy.
     body: Option<Vec<u8>>,
-    share: Share,
+    permit: Permit,
     /// The key, if this request was the first with it.
     claimed: Option<Key>,
 }
 
 impl Watch {
-    pub fn new(config: Arc<Config>, head: Head, share: Share) -> Self {
-        Self { config, head: Some(head), body: Some(Vec::new()), share, claimed: None }
+    pub fn new(config: Arc<Config>, head: Head, permit: Permit) -> Self {
+        Self { config, head: Some(head), body: Some(Vec::new()), permit, claimed: None }
     }
 
     pub fn copy(&mut self, chunk: &[u8]) {
         let limits = &self.config.limits;
         match &mut self.body {
-            Some(body) if body.len() + chunk.len() <= limits.body.0 && self.share.grow(chunk.len(), limits).is_ok() => {
+            Some(body)
+                if body.len() + chunk.len() <= limits.body.0
+                    && self.permit.memory.try_grow(chunk.len(), limits).is_ok() =>
+            {
                 body.extend_from_slice(chunk);
             }
             _ => self.body = None,

@@ -77,8 +77,9 @@ impl ProxyHttp for Proxy {
         passage.deletes = methods.may_delete();
         let matched = match route::by_head(&config, &head) {
             Routing::To(_) | Routing::NeedsBody if config.mode == Mode::Observe => {
-                let share = self.usage.admit(&config.limits).ok();
-                passage.watch = share.map(|share| Watch::new(arc_swap::Guard::into_inner(config), head, share).into());
+                let permit = self.admit(&config.limits).ok();
+                passage.watch =
+                    permit.map(|permit| Watch::new(arc_swap::Guard::into_inner(config), head, permit).into());
                 return Ok(false);
             }
             Routing::To(matched) => Some(matched),

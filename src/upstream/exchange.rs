@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Answer, Outgoing, Rest, SendError, Upstream, describe, headers::strip_hop_by_hop, room::Buffer};
+use super::{Answer, Outgoing, Rest, SendError, Upstream, buffer::AnswerBuffer, describe, headers::strip_hop_by_hop};
 use crate::{document::ContentType, failpoint::failpoint};
 
 pub struct Connection<'a> {
@@ -134,10 +134,10 @@ async fn read_answer(mut session: HttpSession, buffer: Option<usize>, upstream: 
 
     let Some(buffer) = buffer else { return Ok(answer) };
     let buffer = if ContentType::of(&answer.headers).media_type() == "text/event-stream" { 0 } else { buffer };
-    let mut body = Buffer::new(announced, buffer);
+    let mut body = AnswerBuffer::new(announced, buffer);
     while !session.is_body_done() && body.len() < buffer {
         match session.read_body_ref().await {
-            Ok(Some(chunk)) => body.push(chunk, &upstream.room).await,
+            Ok(Some(chunk)) => body.push(chunk, &upstream.memory).await,
             Ok(None) => break,
             Err(error) => return Err(format!("the CMS's {} answer was cut off: {}", answer.status, describe(&error))),
         }

@@ -4,10 +4,10 @@
 //! leave the outcome unknown for no reason.
 
 mod answer;
+mod buffer;
 mod exchange;
 pub mod headers;
 mod resolve;
-mod room;
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -22,7 +22,6 @@ use pingora::{
     upstreams::peer::HttpPeer,
 };
 use resolve::Resolver;
-use room::Room;
 use tokio::{
     net::TcpStream,
     time::{Instant, timeout, timeout_at},
@@ -30,6 +29,7 @@ use tokio::{
 
 use crate::{
     config::UpstreamSettings,
+    limits::MemoryBudget,
     request::{Request, Spellings},
 };
 
@@ -61,7 +61,7 @@ pub struct Upstream {
     fixed_host: Option<HeaderValue>,
     connector: TransportConnector,
     resolver: Resolver,
-    room: Room,
+    memory: MemoryBudget,
 }
 
 impl From<&Request> for Outgoing {
@@ -87,9 +87,14 @@ impl Upstream {
                 ..ConnectorOptions::new(1)
             })),
             resolver: Resolver::new(&settings.url.host, settings.url.port),
-            room: Room::default(),
+            memory: MemoryBudget::default(),
             settings: settings.clone(),
         }
+    }
+
+    /// The budget that this upstream's answers count against. The proxy charges its requests to the same one.
+    pub fn memory(&self) -> &MemoryBudget {
+        &self.memory
     }
 
     pub fn timeout(&self) -> Duration {

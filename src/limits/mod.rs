@@ -1,0 +1,24 @@
+//! Bounds what the gate holds at once: bytes in memory, requests and connections.
+
+mod memory;
+mod slots;
+
+use bytes::Bytes;
+pub use memory::{MAX_MEDIUM_ANSWER, MemoryBudget, Reservation};
+pub use slots::{Slot, Slots};
+
+/// Keeps `guard`, such as a reservation, alive until the last clone of the returned bytes is dropped.
+pub fn attach(body: Bytes, guard: impl Send + 'static) -> Bytes {
+    struct Owner<G> {
+        body: Bytes,
+        _guard: G,
+    }
+
+    impl<G> AsRef<[u8]> for Owner<G> {
+        fn as_ref(&self) -> &[u8] {
+            &self.body
+        }
+    }
+
+    Bytes::from_owner(Owner { body, _guard: guard })
+}
