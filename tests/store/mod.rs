@@ -3,6 +3,7 @@
 mod backups;
 mod damage;
 mod moves;
+mod releases;
 
 use crate::support::{Cms, Gate, Output, Reply, article};
 
