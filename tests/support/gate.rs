@@ -157,19 +157,28 @@ impl Gate {
         get("/metrics").send(self.metrics_address()).await.assert_status(200).text()
     }
 
-    /// The sum of the series called `name` that carry these labels; 0 if there is none.
+    /// The sum of the series called `name` that carry these labels. There must be one, or a typo would pass as 0.
     pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+        self.find_metric(name, labels).await.unwrap_or_else(|| panic!("there is no series {name}{labels:?}"))
+    }
+
+    /// Waits until the series exist and their sum is `value`.
+    pub async fn metric_reaches(&self, name: &str, labels: &[(&str, &str)], value: f64) {
+        let has_value = async || self.find_metric(name, labels).await == Some(value);
+        eventually(&format!("{name}{labels:?} to be {value}"), has_value).await;
+    }
+
+    async fn find_metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
         let wanted = |series: &str| {
             series.split('{').next() == Some(name)
                 && labels.iter().all(|(label, value)| series.contains(&format!("{label}=\"{value}\"")))
         };
         let text = self.metrics().await;
         let samples = text.lines().filter_map(|line| line.rsplit_once(' '));
-        samples.filter(|(series, _)| wanted(series)).map(|(_, value)| value.parse::<f64>().unwrap()).sum()
-    }
-
-    pub async fn metric_reaches(&self, name: &str, labels: &[(&str, &str)], value: f64) {
-        eventually(&format!("{name}{labels:?} to be {value}"), async || self.metric(name, labels).await == value).await;
+        samples
+            .filter(|(series, _)| wanted(series))
+            .map(|(_, value)| value.parse::<f64>().unwrap())
+            .reduce(|a, b| a + b)
     }
 
     async fn wait_until_listening(&mut self) -> Result<(), Output> {

@@ -66,7 +66,7 @@ async fn late_and_repeated_events_do_not_undo_newer_ones() {
     }
     assert_eq!(seen(&handler), ["publish a 8", "publish b 7", "delete b null", "publish c 7", "delete c 0"]);
     assert_eq!(gate.metric("oncegate_webhooks_total", &[("result", "stale")]).await, 3.0);
-    assert_eq!(gate.metric("oncegate_webhooks_unordered_total", &[]).await, 0.0);
+    assert_eq!(gate.metric("oncegate_webhooks_unordered_total", &[("route", "hooks")]).await, 0.0);
 }
 
 #[tokio::test]
