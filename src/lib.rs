@@ -3,24 +3,17 @@
 //! The product is the `oncegate` command; this library is its implementation.
 
 mod admin;
-#[cfg(feature = "bench")]
-#[doc(hidden)]
-pub mod bench;
 mod cli;
 mod config;
 mod demo;
 mod document;
 mod failpoint;
-#[cfg(any(test, fuzzing))]
-pub mod fuzzing;
 mod inbox;
 mod ledger;
 mod limits;
 mod memo;
 mod once;
 mod problem;
-#[cfg(test)]
-mod properties;
 mod proxy;
 mod random;
 mod request;
@@ -31,8 +24,14 @@ mod signature;
 mod store;
 mod telemetry;
 mod template;
+mod testing;
 mod tls;
 mod upstream;
 mod webhook;
 
 pub use cli::run;
+#[cfg(feature = "bench")]
+#[doc(hidden)]
+pub use testing::bench;
+#[cfg(any(test, fuzzing))]
+pub use testing::fuzzing;

@@ -3,7 +3,7 @@
 
 use crate::{
     ledger::{Caller, Check, Compare},
-    properties::samples::{config, identity},
+    testing::properties::samples::{config, identity},
 };
 
 const HELLO: &str = r#"{"alias":"hello"}"#;
