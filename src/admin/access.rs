@@ -1,7 +1,7 @@
-//! Who may use the admin listener: the holder of the token, or, where there is none, programs on this machine.
+//! Access control for the admin listener. It requires the token if one is set, and otherwise admits local programs.
 //!
-//! A browser on this machine is one of those, and any page that it shows can make it send requests. Browsers say
-//! where a request comes from, in headers that a page cannot set; other clients send none of them.
+//! A local browser is such a program, and any web page can make it send requests. So cross-origin requests are refused.
+//! Browsers mark them with headers that a page cannot set, and other clients do not send those headers.
 
 use std::net::IpAddr;
 
@@ -18,7 +18,7 @@ use axum::{
 use super::{Admin, ApiError, Result};
 use crate::{config::Secret, ledger::host_name};
 
-pub async fn guard_api(State(admin): State<Admin>, request: Request, next: Next) -> Result<Response> {
+pub async fn authorize_api(State(admin): State<Admin>, request: Request, next: Next) -> Result<Response> {
     let headers = request.headers();
     match admin.token() {
         Some(token) if has_bearer(headers, &token) => {}
@@ -35,7 +35,7 @@ pub async fn guard_api(State(admin): State<Admin>, request: Request, next: Next)
 }
 
 impl Admin {
-    /// The token in force, which a reload can change.
+    /// The current token. A reload can change it.
     pub(super) fn token(&self) -> Option<Secret> {
         self.config.load().admin.token.clone()
     }
@@ -46,12 +46,12 @@ pub fn has_bearer(headers: &HeaderMap, token: &Secret) -> bool {
     credentials.is_some_and(|(scheme, given)| scheme.eq_ignore_ascii_case("bearer") && is_token(given, token))
 }
 
-/// Hashes compare in constant time, and hide the token's length too.
+/// Compares hashes, because their comparison takes constant time and does not reveal the token's length.
 pub fn is_token(given: &str, token: &Secret) -> bool {
     blake3::hash(given.trim().as_bytes()) == blake3::hash(token.expose().as_bytes())
 }
 
-/// Against DNS rebinding: a page whose own name now resolves to this machine counts as the same origin.
+/// Stops DNS rebinding, where a page's own host name resolves to this machine and so passes as the same origin.
 pub fn require_local_host(headers: &HeaderMap) -> Result<()> {
     let is_local = |host: &str| {
         let name = host_name(host).trim_matches(['[', ']']);
@@ -66,8 +66,8 @@ pub fn require_local_host(headers: &HeaderMap) -> Result<()> {
 }
 
 pub fn require_same_origin(headers: &HeaderMap) -> Result<()> {
-    let is_own = match (headers.get("sec-fetch-site"), headers.get(ORIGIN)) {
-        // This holds behind a proxy that rewrites Host, too.
+    let is_same_origin = match (headers.get("sec-fetch-site"), headers.get(ORIGIN)) {
+        // Sec-Fetch-Site is preferred, because it stays right behind a proxy that rewrites Host.
         (Some(site), _) => site == "same-origin" || site == "none",
         (None, Some(origin)) => {
             let authority = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
@@ -75,7 +75,7 @@ pub fn require_same_origin(headers: &HeaderMap) -> Result<()> {
         }
         (None, None) => true,
     };
-    if is_own { Ok(()) } else { Err(forbidden("A web page from elsewhere may not use the admin port.")) }
+    if is_same_origin { Ok(()) } else { Err(forbidden("A web page from elsewhere may not use the admin port.")) }
 }
 
 fn forbidden(detail: &str) -> ApiError {

@@ -14,8 +14,7 @@ use serde::Serialize;
 use crate::store::StoreError;
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
-/// Ample for the sentence in which axum says why it refused a request.
-const LONGEST_REJECTION: usize = 64 << 10;
+const MAX_REJECTION_SIZE: usize = 64 << 10;
 
 #[derive(Debug)]
 pub struct ApiError {
@@ -27,7 +26,8 @@ pub struct ApiError {
 
 /// An error, in the form of RFC 9457.
 #[derive(Serialize, JsonSchema)]
-pub struct Problem {
+#[schemars(rename = "Problem")]
+pub struct ProblemBody {
     title: &'static str,
     status: u16,
     /// For programs. It never changes.
@@ -68,7 +68,7 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let Self { status, code, detail } = self;
         let title = status.canonical_reason().unwrap_or_default();
-        let problem = axum::Json(Problem { title, status: status.as_u16(), code, detail });
+        let problem = axum::Json(ProblemBody { title, status: status.as_u16(), code, detail });
         let mut response = (status, [(CONTENT_TYPE, PROBLEM_JSON)], problem).into_response();
         if status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -81,17 +81,17 @@ pub async fn no_such_path() -> ApiError {
     ApiError::not_found("The admin API has no such path; /api/openapi.json lists them.")
 }
 
-/// Rewrites axum's own refusals, which are plain text or empty, so that handlers can use its extractors as they are.
-pub async fn as_problem(response: Response) -> Response {
+/// Turns axum's rejections, which are plain text or empty, into problems, so that handlers can use its extractors.
+pub async fn rejection_to_problem(response: Response) -> Response {
     let is_plain = response.headers().get(CONTENT_TYPE).is_none_or(|kind| kind.as_bytes().starts_with(b"text/plain"));
     if !response.status().is_client_error() || !is_plain {
         return response;
     }
     let (mut head, body) = response.into_parts();
-    let said = to_bytes(body, LONGEST_REJECTION).await.unwrap_or_default();
+    let reason = to_bytes(body, MAX_REJECTION_SIZE).await.unwrap_or_default();
     let (code, detail) = match head.status {
         StatusCode::METHOD_NOT_ALLOWED => ("method_not_allowed", "This path takes another method; see Allow.".into()),
-        _ => ("request_invalid", String::from_utf8_lossy(&said).into_owned()),
+        _ => ("request_invalid", String::from_utf8_lossy(&reason).into_owned()),
     };
     head.headers.remove(CONTENT_TYPE);
     head.headers.remove(CONTENT_LENGTH);

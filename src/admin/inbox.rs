@@ -1,4 +1,4 @@
-//! `/api/inbox`. Each action leaves an audit line, whether it is taken or refused.
+//! The routes under `/api/inbox`. Each action writes an audit line, whether it succeeds or is refused.
 
 mod view;
 
@@ -12,8 +12,8 @@ pub use view::{Dropped, EventDetail, EventPage, EventSummary, RevisionsReset};
 
 use super::{
     Admin, ApiError, Result,
-    api::{Api, JsonBody, Operation},
-    query::{given, page_size, stored_name},
+    openapi::{Api, JsonBody, Operation},
+    query::{non_empty, page_size, parse_parameter, stored_route_name},
 };
 use crate::{
     document::normalize,
@@ -96,10 +96,10 @@ async fn reset_revisions(
 }
 
 pub fn parse_event_id(text: &str) -> Result<EventId> {
-    event_id(text).map_err(|fault| ApiError::not_found(format!("There is no such event: {fault}.")))
+    event_id(text).map_err(|error| ApiError::not_found(format!("There is no such event: {error}.")))
 }
 
-/// A database has no unsigned numbers.
+/// An id must fit in an `i64`, because PostgreSQL has no unsigned integers.
 fn event_id(text: &str) -> std::result::Result<EventId, String> {
     let id = text.parse::<i64>().ok().and_then(|id| id.try_into().ok());
     id.ok_or_else(|| format!("`{text}` is not the number of an event"))
@@ -108,19 +108,18 @@ fn event_id(text: &str) -> std::result::Result<EventId, String> {
 impl Admin {
     pub async fn events(&self, query: &EventQuery) -> Result<EventPage> {
         let (config, limit) = (self.config.load_full(), page_size(&query.limit)?);
-        let invalid = |name: &'static str| move |fault: String| ApiError::invalid(format!("Bad `{name}`: {fault}."));
         let filter = EventFilter {
-            state: given(&query.state).map(str::parse).transpose().map_err(invalid("state"))?,
-            route: given(&query.route).map(|name| stored_name(&config, name)),
-            entry: given(&query.entry).map(entry_name),
-            after: given(&query.after).map(event_id).transpose().map_err(invalid("after"))?,
-            // One more than the page shows whether there is another page.
+            state: parse_parameter("state", &query.state, str::parse)?,
+            route: non_empty(&query.route).map(|name| stored_route_name(&config, name)),
+            entry: non_empty(&query.entry).map(stored_entry_name),
+            after: parse_parameter("after", &query.after, event_id)?,
+            // Fetch one extra event to learn whether there is another page.
             limit: limit + 1,
         };
         let events = timed_store("list", self.store.events(&filter)).await?;
         let next = (events.len() > limit).then(|| events[limit - 1].id.to_string());
         Ok(EventPage {
-            events: events.iter().take(limit).map(|event| EventSummary::of(event, &config)).collect(),
+            events: events.iter().take(limit).map(|event| EventSummary::new(event, &config)).collect(),
             next,
         })
     }
@@ -128,12 +127,12 @@ impl Admin {
     pub async fn event(&self, id: EventId) -> Result<EventDetail> {
         let event = self.stored_event(id).await?;
         let payload = timed_store("payload", self.store.payload(id)).await?.ok_or(ChangeError::NotFound)?;
-        Ok(EventDetail::of(&event, payload, &self.config.load()))
+        Ok(EventDetail::new(&event, payload, &self.config.load()))
     }
 
     pub async fn redeliver(&self, id: EventId, Redeliver { force }: Redeliver) -> Result<EventSummary> {
-        self.change_event(if force { "force_redeliver" } else { "redeliver" }, id, EventChange::Redeliver { force })
-            .await
+        let action = if force { "force_redeliver" } else { "redeliver" };
+        self.change_event(action, id, EventChange::Redeliver { force }).await
     }
 
     pub async fn drop_event(&self, id: EventId) -> Result<Dropped> {
@@ -142,16 +141,19 @@ impl Admin {
 
     pub async fn reset_revisions(&self, ResetRevisions { route, entry }: ResetRevisions) -> Result<RevisionsReset> {
         let config = self.config.load_full();
-        let all = || config.routes.iter().filter(|route| route.webhook().is_some());
-        let chosen: Vec<_> = all().filter(|own| route.as_ref().is_none_or(|name| *name == own.name)).cloned().collect();
-        if chosen.is_empty() {
-            let known: Vec<_> = all().map(|route| route.name.as_str()).collect();
+        let webhook_routes = || config.routes.iter().filter(|route| route.webhook().is_some());
+        let selected: Vec<_> = webhook_routes()
+            .filter(|candidate| route.as_ref().is_none_or(|name| *name == candidate.name))
+            .cloned()
+            .collect();
+        if selected.is_empty() {
+            let known: Vec<_> = webhook_routes().map(|route| route.name.as_str()).collect();
             return Err(ApiError::not_found(format!("There is no such webhook route; this gate has {known:?}.")));
         }
-        let (store, entry) = (self.store.clone(), entry.as_deref().map(entry_name));
-        self.complete(async move {
+        let (store, entry) = (self.store.clone(), entry.as_deref().map(stored_entry_name));
+        self.run_to_completion(async move {
             let mut total = 0;
-            for route in chosen {
+            for route in selected {
                 let reset = timed_store("reset_marks", store.reset_marks(route.key_name(), entry.as_deref())).await;
                 let (result, marks) = (if reset.is_ok() { "ok" } else { "store_unavailable" }, reset.as_ref().ok());
                 tracing::info!(target: "audit", action = "reset_revisions", result, route = route.name, entry, marks, "audit");
@@ -162,21 +164,21 @@ impl Admin {
         .await
     }
 
-    /// Returns the event as it now is, or as it last was.
+    /// Returns the event after the change, or before it if the change removed the event.
     async fn change_event(&self, action: &'static str, id: EventId, change: EventChange) -> Result<EventSummary> {
         let admin = self.clone();
-        self.complete(async move {
+        self.run_to_completion(async move {
             let changed = async {
                 let before = admin.stored_event(id).await?;
                 let after = admin.inbox.change(id, change).await??;
-                Ok((before.state.as_str(), EventSummary::of(&after.unwrap_or(before), &admin.config.load())))
+                Ok((before.state.as_str(), EventSummary::new(&after.unwrap_or(before), &admin.config.load())))
             };
-            let (was, it) = changed.await.inspect_err(|error: &ApiError| {
+            let (was, summary) = changed.await.inspect_err(|error: &ApiError| {
                 tracing::info!(target: "audit", action, event = id, result = error.code, "audit");
             })?;
-            let EventSummary { route, entry, revision, delivery_id, .. } = &it;
+            let EventSummary { route, entry, revision, delivery_id, .. } = &summary;
             tracing::info!(target: "audit", action, event = id, result = "ok", was, route, entry, revision, delivery_id, "audit");
-            Ok(it)
+            Ok(summary)
         })
         .await
     }
@@ -186,7 +188,7 @@ impl Admin {
     }
 }
 
-fn entry_name(text: &str) -> String {
+fn stored_entry_name(text: &str) -> String {
     label(&normalize(text))
 }
 

@@ -1,11 +1,11 @@
 //! The admin listener: the API under `/api`, and the console.
 
 mod access;
-mod api;
 mod console;
 mod error;
 mod inbox;
 mod keys;
+mod openapi;
 mod query;
 mod transfer;
 
@@ -27,10 +27,10 @@ use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use self::{api::Api, error::ApiError};
+use self::{error::ApiError, openapi::Api};
 use crate::{config::SharedConfig, once::Engine, store::SharedStore, webhook::Inbox};
 
-/// What every handler works with.
+/// The state that every handler shares.
 #[derive(Clone)]
 pub struct Admin {
     pub config: SharedConfig,
@@ -52,18 +52,22 @@ pub async fn serve(listener: TcpListener, admin: Admin) {
 fn router(admin: Admin) -> Router {
     let api = keys::routes(Api::default());
     let api = inbox::routes(api);
-    let api = transfer::add_to(api);
+    let api = transfer::routes(api);
     api.into_router()
         .fallback(error::no_such_path)
-        .layer(middleware::from_fn_with_state(admin.clone(), access::guard_api))
+        .layer(middleware::from_fn_with_state(admin.clone(), access::authorize_api))
         .merge(console::router(&admin))
-        .layer(middleware::map_response(error::as_problem))
-        .layer(middleware::from_fn(around_every_request))
+        .layer(middleware::map_response(error::rejection_to_problem))
+        .layer(middleware::from_fn(add_audit_span_and_headers))
         .with_state(admin)
 }
 
-/// Gives audit lines the client's address, and keeps answers out of caches.
-async fn around_every_request(ConnectInfo(peer): ConnectInfo<SocketAddr>, request: Request, next: Next) -> Response {
+/// Adds the client's address to audit lines, and keeps responses out of caches.
+async fn add_audit_span_and_headers(
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
     let mut response = next.run(request).instrument(tracing::info_span!(target: "audit", "admin", %peer)).await;
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -71,8 +75,11 @@ async fn around_every_request(ConnectInfo(peer): ConnectInfo<SocketAddr>, reques
 }
 
 impl Admin {
-    /// Runs a change to its end, and so to its audit line, even if the client leaves or the gate begins to drain.
-    async fn complete<T: Send + 'static>(&self, change: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    /// Runs a change in its own task, so that it finishes and is audited even if the client leaves or the gate drains.
+    async fn run_to_completion<T: Send + 'static>(
+        &self,
+        change: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
         self.work
             .spawn(change.in_current_span())
             .await

@@ -14,12 +14,12 @@ use serde::Deserialize;
 
 use super::{
     Admin, ApiError, Result,
-    api::{Api, Operation},
+    openapi::{Api, Operation},
 };
 use crate::store::transfer::{self, DecodeError, Decoder, ImportError, Imported, MEDIA_TYPE, WhichSecret};
 
 /// The command sends an export in parts of about a megabyte, but one event can be much larger.
-const LARGEST_IMPORT: usize = 128 << 20;
+const MAX_IMPORT_SIZE: usize = 128 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +28,7 @@ struct ImportQuery {
     caller_secret: Option<WhichSecret>,
 }
 
-pub fn add_to(api: Api) -> Api {
+pub fn routes(api: Api) -> Api {
     let exporting = Operation::get("/api/store/export", "exportStore", "Stream a copy of the whole store");
     let importing = Operation::post("/api/store/import", "importStore", "Add an export's items, and replace none");
     api.add(exporting.returns_raw(MEDIA_TYPE), export)
@@ -36,23 +36,23 @@ pub fn add_to(api: Api) -> Api {
 }
 
 async fn export(State(admin): State<Admin>) -> Result<impl IntoResponse> {
-    let mut pieces = transfer::export(admin.store).await?;
+    let mut chunks = transfer::export(admin.store).await?;
     tracing::info!(target: "audit", action = "export", result = "ok", "audit");
     let stream = futures_util::stream::poll_fn(move |context| {
-        pieces.poll_recv(context).map(|piece| piece.map(Ok::<_, Infallible>))
+        chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<_, Infallible>))
     });
     Ok(([(CONTENT_TYPE, MEDIA_TYPE)], Body::from_stream(stream)))
 }
 
 async fn import(State(admin): State<Admin>, Query(query): Query<ImportQuery>, body: Body) -> Result<Json<Imported>> {
-    let body = to_bytes(body, LARGEST_IMPORT).await.map_err(|_| {
+    let body = to_bytes(body, MAX_IMPORT_SIZE).await.map_err(|_| {
         let detail = "The body is over 128 MiB or was cut off. `oncegate store import` sends an export in parts.";
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail)
     })?;
-    let flawed = |flaw: DecodeError| ApiError::invalid(format!("The body cannot be imported: {flaw}."));
+    let invalid = |error: DecodeError| ApiError::invalid(format!("The body cannot be imported: {error}."));
     let mut decoder = Decoder::default();
-    let mut items = decoder.push(&body).map_err(flawed)?;
-    let (header, last) = decoder.finish().map_err(flawed)?;
+    let mut items = decoder.push(&body).map_err(invalid)?;
+    let (header, last) = decoder.finish().map_err(invalid)?;
     items.extend(last);
 
     let store = admin.store.clone();
@@ -66,5 +66,5 @@ async fn import(State(admin): State<Admin>, Query(query): Query<ImportQuery>, bo
         tracing::info!(target: "audit", action = "import", result = "ok", added, same, different, "audit");
         Ok(Json(imported))
     };
-    admin.complete(importing).await
+    admin.run_to_completion(importing).await
 }

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use arc_swap::ArcSwap;
 use http::Method;
 
-use super::{Failure, Result, block_on, headers::Headers, print, setup::Setup};
+use super::{CliError, Result, block_on, config_flags::ConfigFlags, headers::HeaderFlags, print};
 use crate::{
     config::Config,
     ledger::LookupResult,
@@ -22,9 +22,9 @@ pub struct Args {
     #[arg(long)]
     live: bool,
     #[command(flatten)]
-    headers: Headers,
+    headers: HeaderFlags,
     #[command(flatten)]
-    setup: Setup,
+    config_flags: ConfigFlags,
 }
 
 enum Trial {
@@ -35,7 +35,7 @@ enum Trial {
 }
 
 pub fn run(args: &Args) -> Result {
-    let config = args.setup.load()?;
+    let config = args.config_flags.load()?;
     let routes: Vec<_> = config.all_routes().map(|route| route.name.as_str()).collect();
     print(format_args!(
         "The configuration is valid.
@@ -51,7 +51,7 @@ Routes: {}",
     if args.live { block_on(None, try_all(config.into(), &args.headers)) } else { Ok(()) }
 }
 
-async fn try_all(config: Arc<Config>, headers: &Headers) -> Result {
+async fn try_all(config: Arc<Config>, headers: &HeaderFlags) -> Result {
     let mut failures = 0;
     let mut report = |subject: &str, trial| {
         let (mark, words) = match trial {
@@ -73,7 +73,7 @@ async fn try_all(config: Arc<Config>, headers: &Headers) -> Result {
             .map_or_else(|cause| Trial::Failed(cause.to_string()), |()| Trial::Passed("it accepts connections".into())),
     )?;
 
-    let head = Head::new(Method::GET, b"/", headers.for_host(&config.upstream.url.authority));
+    let head = Head::new(Method::GET, b"/", headers.with_default_host(&config.upstream.url.authority));
     let asker = LookupClient { config: Arc::new(ArcSwap::new(config.clone())), upstream };
     for (route, once) in
         config.routes.iter().filter(|_| connected.is_ok()).filter_map(|route| Some((route, route.once()?)))
@@ -85,7 +85,7 @@ async fn try_all(config: Arc<Config>, headers: &Headers) -> Result {
         };
         report(&format!("lookup of {}", route.name), trial)?;
     }
-    if failures == 0 { Ok(()) } else { Err(Failure::Other(format!("{failures} of the live checks failed"))) }
+    if failures == 0 { Ok(()) } else { Err(CliError::Other(format!("{failures} of the live checks failed"))) }
 }
 
 async fn try_store(config: &Config) -> Trial {

@@ -1,4 +1,4 @@
-//! How commands reach the admin API of a running gate.
+//! The client for the admin API of a running gate.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr},
@@ -12,13 +12,13 @@ use http::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Failure, Result, terminal::printable};
+use super::{CliError, Result, terminal::printable};
 use crate::{
     config::{Address, AdminSettings, Secret, UpstreamSettings, Url, read_setting},
     upstream::{self, Answer, Outgoing, Upstream},
 };
 
-/// Flags beat `ONCEGATE_*` variables, which beat the file.
+/// Flags override `ONCEGATE_*` variables, which override the file.
 #[derive(clap::Args, Clone, Debug)]
 pub struct AdminFlags {
     /// The gate's admin port, as a URL or an address [default: 127.0.0.1:8442]
@@ -32,30 +32,31 @@ pub struct AdminFlags {
     pub config: Option<PathBuf>,
 }
 
-pub struct Client {
+pub struct AdminClient {
     pub url: Url,
     authorization: Option<HeaderValue>,
     pub upstream: Upstream,
 }
 
 impl AdminFlags {
-    pub fn client(&self) -> Result<Client> {
+    pub fn client(&self) -> Result<AdminClient> {
         let address = match &self.admin {
             Some(given) => given.clone(),
             None => self.setting::<Address>("admin.listen")?.unwrap_or(AdminSettings::default().listen).to_string(),
         };
-        let url = admin_url(&address).map_err(|remedy| Failure::Usage(format!("--admin: {remedy}")))?;
+        let url = admin_url(&address).map_err(|remedy| CliError::Usage(format!("--admin: {remedy}")))?;
         let token = match &self.token {
             Some(given) => Some(given.clone()),
             None => self.setting::<Secret>("admin.token")?.map(|token| token.expose().to_owned()),
         };
         let authorization = token.map(|token| format!("Bearer {}", token.trim()).parse()).transpose();
-        let authorization = authorization.map_err(|_| Failure::Usage("--token: use printable ASCII".into()))?;
-        Ok(Client { upstream: Upstream::new(&UpstreamSettings::of(url.clone())), url, authorization })
+        let authorization = authorization.map_err(|_| CliError::Usage("--token: use printable ASCII".into()))?;
+        Ok(AdminClient { upstream: Upstream::new(&UpstreamSettings::of(url.clone())), url, authorization })
     }
 
-    fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        Ok(self.config.as_deref().map(|file| read_setting(file, name)).transpose()?.flatten())
+    pub fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let Some(file) = &self.config else { return Ok(None) };
+        Ok(read_setting(file, name)?)
     }
 }
 
@@ -71,7 +72,7 @@ fn admin_url(text: &str) -> std::result::Result<Url, &'static str> {
     if text.contains("://") { text.parse() } else { format!("http://{text}").parse() }
 }
 
-impl Client {
+impl AdminClient {
     /// Parameters without a value are left out.
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, Option<&str>)]) -> Result<T> {
         let given = query.iter().filter_map(|(name, value)| Some((name, (*value)?)));
@@ -87,11 +88,11 @@ impl Client {
     }
 
     pub async fn exchange<T: DeserializeOwned>(&self, request: &Outgoing) -> Result<T> {
-        let answer = self.accept(self.upstream.send(request, self.upstream.timeout(), usize::MAX).await)?;
-        serde_json::from_slice(&answer.body).map_err(|_| self.not_a_gate(answer.status))
+        let answer = self.require_success(self.upstream.send(request, self.upstream.timeout(), usize::MAX).await)?;
+        serde_json::from_slice(&answer.body).map_err(|_| self.not_a_gate_error(answer.status))
     }
 
-    /// A request with the token and no body. To stream, send it through `upstream` and `accept` the result.
+    /// Builds a request with the token and no body. To stream, send it through `upstream` and call `require_success`.
     pub fn request(&self, method: Method, target: &str) -> Outgoing {
         let prefix = self.url.target.as_deref().unwrap_or_default().trim_end_matches('/');
         let headers: HeaderMap = self.authorization.iter().map(|value| (AUTHORIZATION, value.clone())).collect();
@@ -104,29 +105,29 @@ impl Client {
         }
     }
 
-    /// The answer if it is a success, and otherwise what went wrong.
-    pub fn accept(&self, result: std::result::Result<Answer, upstream::SendError>) -> Result<Answer> {
-        let answer = result.map_err(|failure| self.unanswered(failure))?;
+    /// Returns a 2xx answer, and turns anything else into an error for the user.
+    pub fn require_success(&self, result: std::result::Result<Answer, upstream::SendError>) -> Result<Answer> {
+        let answer = result.map_err(|error| self.no_answer_error(error))?;
         if (200..300).contains(&answer.status) {
             return Ok(answer);
         }
         let problem: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
         Err(match (answer.status, problem["detail"].as_str()) {
-            (401, Some(_)) => Failure::Other(format!(
+            (401, Some(_)) => CliError::Other(format!(
                 "the admin token for {} is missing or wrong; set ONCEGATE_ADMIN_TOKEN, or pass --token or --config",
                 self.url
             )),
-            (400, Some(detail)) => Failure::Usage(printable(detail)),
-            (_, Some(detail)) => Failure::Other(printable(detail)),
-            (status, None) => self.not_a_gate(status),
+            (400, Some(detail)) => CliError::Usage(printable(detail)),
+            (_, Some(detail)) => CliError::Other(printable(detail)),
+            (status, None) => self.not_a_gate_error(status),
         })
     }
 
-    fn unanswered(&self, failure: upstream::SendError) -> Failure {
-        let text = failure.to_string();
+    fn no_answer_error(&self, error: upstream::SendError) -> CliError {
+        let text = error.to_string();
         let cause = text.rsplit(": ").next().unwrap_or_default().replace("the CMS", "it");
         let url = &self.url;
-        Failure::Other(match failure {
+        CliError::Other(match error {
             upstream::SendError::NeverSent(_) => {
                 format!(
                     "no gate answers at {url} ({cause}); start one, or name its admin port with --admin or --config"
@@ -138,8 +139,8 @@ impl Client {
         })
     }
 
-    fn not_a_gate(&self, status: u16) -> Failure {
-        Failure::Other(format!(
+    fn not_a_gate_error(&self, status: u16) -> CliError {
+        CliError::Other(format!(
             "{} answered {status}, but not as the admin API does; name the admin port with --admin or --config",
             self.url
         ))

@@ -1,6 +1,6 @@
 //! `oncegate demo`.
 
-use super::{Failure, Result, block_on, print, serve::StopSignals};
+use super::{CliError, Result, block_on, print, serve::StopSignals};
 use crate::demo::Demo;
 
 #[derive(clap::Args)]
@@ -13,11 +13,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result {
     block_on(None, async {
         let mut stop = StopSignals::listen()?;
-        let demo = Demo::start().await.map_err(Failure::Other)?;
+        let demo = Demo::start().await.map_err(CliError::Other)?;
         let show = async {
-            demo.play(&mut |line| drop(print(line))).await.map_err(Failure::Other)?;
+            demo.play(&mut |line| drop(print(line))).await.map_err(CliError::Other)?;
             if !args.exit {
-                print(demo.invitation())?;
+                print(demo.instructions())?;
                 std::future::pending::<()>().await;
             }
             Ok(())

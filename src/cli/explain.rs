@@ -10,10 +10,10 @@ use http::{HeaderValue, Method, header::CONTENT_TYPE};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Failure, Result,
-    headers::Headers,
+    CliError, Result,
+    config_flags::ConfigFlags,
+    headers::HeaderFlags,
     print,
-    setup::Setup,
     terminal::{print_json, printable},
 };
 use crate::{
@@ -40,12 +40,12 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     body: Option<PathBuf>,
     #[command(flatten)]
-    headers: Headers,
+    headers: HeaderFlags,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    setup: Setup,
+    config_flags: ConfigFlags,
 }
 
 /// Named facts, in the order in which they are printed.
@@ -53,7 +53,7 @@ pub struct Args {
 struct Facts(Map<String, Value>);
 
 pub fn run(args: &Args) -> Result {
-    let config = Arc::new(args.setup.load()?);
+    let config = Arc::new(args.config_flags.load()?);
     let request = request(args, &config)?;
     let matched = route::by_request(&config, &request);
     let earlier = config
@@ -81,10 +81,10 @@ pub fn run(args: &Args) -> Result {
 
 fn request(args: &Args, config: &Config) -> Result<Request> {
     if !args.target.starts_with('/') && !args.target.contains("://") {
-        return Err(Failure::Usage(format!("the path `{}` must start with `/`", args.target)));
+        return Err(CliError::Usage(format!("the path `{}` must start with `/`", args.target)));
     }
     let body = args.body.as_deref().map(read_body).transpose()?.unwrap_or_default();
-    let mut headers = args.headers.for_host(&config.listen.to_string());
+    let mut headers = args.headers.with_default_host(&config.listen.to_string());
     if !body.is_empty() && !Json::is_suggested_by(&body) {
         // As `curl -d` would send it.
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/x-www-form-urlencoded"));
@@ -95,7 +95,7 @@ fn request(args: &Args, config: &Config) -> Result<Request> {
 fn read_body(file: &Path) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     let read = if file == "-" { std::io::stdin().read_to_end(&mut body).map(|_| body) } else { std::fs::read(file) };
-    read.map_err(|error| Failure::Usage(format!("cannot read the body {}: {error}", file.display())))
+    read.map_err(|error| CliError::Usage(format!("cannot read the body {}: {error}", file.display())))
 }
 
 impl Facts {

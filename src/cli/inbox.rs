@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 use serde_json::json;
 
 use super::{
-    Failure, Result, block_on,
-    client::{AdminFlags, Client},
-    terminal::{columns, printable, report},
+    CliError, Result, block_on,
+    client::{AdminClient, AdminFlags},
+    terminal::{columns, print_result, printable},
 };
 use crate::{
     admin::{Dropped, EventDetail, EventPage, EventSummary, RevisionsReset},
@@ -28,7 +28,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// List events, oldest first
-    List(Listing),
+    List(ListArgs),
     /// Show an event, its last failure and its request
     Show { id: EventId },
     /// Queue events again, oldest first; a queued one is tried at once
@@ -45,16 +45,16 @@ enum Command {
         ids: Vec<EventId>,
     },
     /// Forget entries' highest revisions, so that a restored CMS's lower ones are not stale
-    ResetRevisions(Scope),
+    ResetRevisions(RouteAndEntry),
 }
 
 #[derive(clap::Args)]
-struct Listing {
+struct ListArgs {
     /// queued, delivered or dead
     #[arg(long)]
     state: Option<EventState>,
     #[command(flatten)]
-    scope: Scope,
+    scope: RouteAndEntry,
     /// Stop after this many events
     #[arg(long, value_name = "COUNT")]
     limit: Option<NonZeroUsize>,
@@ -64,7 +64,7 @@ struct Listing {
 }
 
 #[derive(clap::Args)]
-struct Scope {
+struct RouteAndEntry {
     /// Only this route
     #[arg(long, value_name = "NAME")]
     route: Option<String>,
@@ -77,37 +77,38 @@ pub fn run(args: &Args) -> Result {
     let client = args.admin.client()?;
     block_on(Some(NonZeroUsize::MIN), async {
         match &args.command {
-            Command::List(listing) => report(args.json, &list(&client, listing).await?, page),
-            Command::Show { id } => report(args.json, &client.get(&format!("/api/inbox/{id}"), &[]).await?, detail),
+            Command::List(list_args) => print_result(args.json, &list(&client, list_args).await?, format_page),
+            Command::Show { id } => {
+                print_result(args.json, &client.get(&format!("/api/inbox/{id}"), &[]).await?, format_detail)
+            }
             Command::Redeliver { ids, force } => {
-                for_each(ids, async |id| {
+                let redeliver = async |id| {
                     let event = client.post(&format!("/api/inbox/{id}/redeliver"), &json!({ "force": force })).await?;
-                    report(args.json, &event, |it: &EventSummary| format!("Event {} is queued.", it.id))
-                })
-                .await
+                    print_result(args.json, &event, |event: &EventSummary| format!("Event {} is queued.", event.id))
+                };
+                for_each_event(ids, redeliver).await
             }
             Command::Drop { ids } => {
-                for_each(ids, async |id| {
+                let drop_event = async |id| {
                     let dropped = client.post(&format!("/api/inbox/{id}/drop"), &json!({})).await?;
-                    report(args.json, &dropped, |it: &Dropped| {
-                        format!("Dropped event {}, which was {}.", it.id, it.was.state)
-                    })
-                })
-                .await
+                    let as_text = |Dropped { id, was, .. }: &_| format!("Dropped event {id}, which was {}.", was.state);
+                    print_result(args.json, &dropped, as_text)
+                };
+                for_each_event(ids, drop_event).await
             }
-            Command::ResetRevisions(Scope { route, entry }) => {
-                let reset =
-                    client.post("/api/inbox/reset-revisions", &json!({ "route": route, "entry": entry })).await?;
-                report(args.json, &reset, |it: &RevisionsReset| {
-                    format!("Entries whose revision was forgotten: {}", it.entries)
-                })
+            Command::ResetRevisions(RouteAndEntry { route, entry }) => {
+                let body = json!({ "route": route, "entry": entry });
+                let reset = client.post("/api/inbox/reset-revisions", &body).await?;
+                let as_text =
+                    |RevisionsReset { entries }: &_| format!("Entries whose revision was forgotten: {entries}");
+                print_result(args.json, &reset, as_text)
             }
         }
     })
 }
 
 /// Follows pages until there are enough events or no more.
-async fn list(client: &Client, Listing { state, scope, limit, after }: &Listing) -> Result<EventPage> {
+async fn list(client: &AdminClient, ListArgs { state, scope, limit, after }: &ListArgs) -> Result<EventPage> {
     let limit = limit.map_or(usize::MAX, usize::from);
     let mut all = EventPage { events: Vec::new(), next: after.map(|id| id.to_string()) };
     loop {
@@ -128,53 +129,53 @@ async fn list(client: &Client, Listing { state, scope, limit, after }: &Listing)
     }
 }
 
-/// Oldest first, which is the order within an entry. One refusal does not stop the rest.
-async fn for_each(ids: &[EventId], act: impl AsyncFn(EventId) -> Result) -> Result {
-    let mut refusals = Vec::new();
+/// Acts on the oldest event first, which keeps each entry's events in order. An error does not stop the other events.
+async fn for_each_event(ids: &[EventId], act: impl AsyncFn(EventId) -> Result) -> Result {
+    let mut errors = Vec::new();
     for id in std::collections::BTreeSet::from_iter(ids) {
-        if let Err(Failure::Other(cause) | Failure::Usage(cause)) = act(*id).await {
-            refusals.push(format!("event {id}: {cause}"));
+        if let Err(error) = act(*id).await {
+            errors.push(format!("event {id}: {}", error.into_message()));
         }
     }
-    if refusals.is_empty() { Ok(()) } else { Err(Failure::Other(refusals.join("\n"))) }
+    if errors.is_empty() { Ok(()) } else { Err(CliError::Other(errors.join("\n"))) }
 }
 
-fn page(EventPage { events, next }: &EventPage) -> String {
+fn format_page(EventPage { events, next }: &EventPage) -> String {
     if events.is_empty() {
         return "No events match.".into();
     }
-    let numbers: Vec<_> = events.iter().map(|it| [it.id.to_string(), it.attempts.to_string()]).collect();
+    let numbers: Vec<_> = events.iter().map(|event| [event.id.to_string(), event.attempts.to_string()]).collect();
     let heading = ["ID", "STATE", "ROUTE", "ENTRY", "REVISION", "EVENT", "RECEIVED", "ATTEMPTS", "LAST FAILURE"];
-    let rows = events.iter().zip(&numbers).map(|(it, [id, attempts])| {
-        let [entry, revision, event, failure] =
-            [&it.entry, &it.revision, &it.event, &it.last_failure].map(|text| text.as_deref().unwrap_or("-"));
-        [id, it.state.as_str(), &it.route, entry, revision, event, &it.received_at, attempts, failure]
+    let rows = events.iter().zip(&numbers).map(|(event, [id, attempts])| {
+        let [entry, revision, name, failure] = [&event.entry, &event.revision, &event.event, &event.last_failure]
+            .map(|text| text.as_deref().unwrap_or("-"));
+        [id, event.state.as_str(), &event.route, entry, revision, name, &event.received_at, attempts, failure]
     });
     let more = next.as_ref().map(|next| format!("\nThere are more: add --after {next}"));
     columns([heading].into_iter().chain(rows)) + &more.unwrap_or_default()
 }
 
-fn detail(EventDetail { summary: it, request }: &EventDetail) -> String {
-    let (id, attempts) = (it.id.to_string(), it.attempts.to_string());
-    let facts = [
+fn format_detail(EventDetail { summary: event, request }: &EventDetail) -> String {
+    let (id, attempts) = (event.id.to_string(), event.attempts.to_string());
+    let details = [
         ("Id", Some(id.as_str())),
-        ("State", Some(if it.in_flight { "queued, and being delivered" } else { it.state.as_str() })),
-        ("Route", Some(&it.route)),
-        ("Entry", it.entry.as_deref()),
-        ("Scope", it.scope.as_deref()),
-        ("Revision", it.revision.as_deref()),
-        ("Event", it.event.as_deref()),
-        ("Delivery id", it.delivery_id.as_deref()),
-        ("Received", Some(&it.received_at)),
+        ("State", Some(if event.in_flight { "queued, and being delivered" } else { event.state.as_str() })),
+        ("Route", Some(&event.route)),
+        ("Entry", event.entry.as_deref()),
+        ("Scope", event.scope.as_deref()),
+        ("Revision", event.revision.as_deref()),
+        ("Event", event.event.as_deref()),
+        ("Delivery id", event.delivery_id.as_deref()),
+        ("Received", Some(&event.received_at)),
         ("Attempts", Some(&attempts)),
-        ("Last failure", it.last_failure.as_deref()),
-        ("Due", it.due_at.as_deref()),
-        ("Finished", it.finished_at.as_deref()),
+        ("Last failure", event.last_failure.as_deref()),
+        ("Due", event.due_at.as_deref()),
+        ("Finished", event.finished_at.as_deref()),
     ];
-    let facts = columns(facts.into_iter().filter_map(|(label, value)| Some([label, value?])));
+    let details = columns(details.into_iter().filter_map(|(label, value)| Some([label, value?])));
     let headers = request.headers.iter().map(|(name, value)| format!("{name}: {value}"));
     let body = request.body.as_deref().unwrap_or("(the body is not text; --json gives it in base64)");
     let head = [format!("{} {}", request.method, request.target)].into_iter().chain(headers).chain([String::new()]);
     let lines: Vec<_> = head.map(|line| printable(&line)).chain(body.lines().map(printable)).collect();
-    format!("{facts}\n\n{}", lines.join("\n"))
+    format!("{details}\n\n{}", lines.join("\n"))
 }

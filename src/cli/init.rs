@@ -1,11 +1,11 @@
 //! `oncegate init`.
 
-use super::{Failure, Result, print};
+use super::{CliError, Result, print};
 use crate::config::Preset;
 
 const STARTER: &str = include_str!("../../config/oncegate.yaml");
-/// From here on, the starter file is about its own routes.
-const ROUTES_MARK: &str = "# What to guard.";
+/// The line of the starter file at which its example routes begin.
+const ROUTES_HEADING: &str = "# What to guard.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,13 +19,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result {
     let Some(name) = &args.preset else { return print(STARTER.trim_end()) };
-    let preset = Preset::named(name).map_err(|fault| Failure::Usage(format!("--preset `{name}`: {fault}")))?;
+    let preset = Preset::named(name).map_err(|error| CliError::Usage(format!("--preset `{name}`: {error}")))?;
     if args.expand || preset.needs_path {
         return print(preset.yaml.trim_end());
     }
-    let (settings, _) = STARTER.split_once(ROUTES_MARK).unwrap_or((STARTER, ""));
+    let (settings, _) = STARTER.split_once(ROUTES_HEADING).unwrap_or((STARTER, ""));
     let name = preset.name;
     print(format_args!(
-        "{settings}{ROUTES_MARK} `oncegate init --preset {name} --expand` prints these routes in full.\npreset: {name}"
+        "{settings}{ROUTES_HEADING} `oncegate init --preset {name} --expand` prints these routes in full.\npreset: {name}"
     ))
 }

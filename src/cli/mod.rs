@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod config_flags;
 mod demo;
 mod explain;
 mod headers;
@@ -9,7 +10,6 @@ mod inbox;
 mod init;
 mod keys;
 mod serve;
-mod setup;
 mod store;
 mod terminal;
 
@@ -33,7 +33,7 @@ enum Command {
     /// Show a flaky practice CMS without and then with the gate
     Demo(demo::Args),
     /// Run the gate in front of a CMS
-    Serve(setup::Setup),
+    Serve(config_flags::ConfigFlags),
     /// Print a commented configuration
     Init(init::Args),
     /// Validate a configuration
@@ -52,20 +52,20 @@ enum Command {
     Store(store::Args),
 }
 
-/// Why a command failed, in words for its user.
+/// Why a command failed, as a message for its user.
 #[derive(Debug)]
-enum Failure {
-    /// Bad usage or configuration: exit 2.
+enum CliError {
+    /// Bad usage or configuration, which exits with 2. Other errors exit with 1.
     Usage(String),
     Other(String),
 }
 
-type Result<T = ()> = std::result::Result<T, Failure>;
+type Result<T = ()> = std::result::Result<T, CliError>;
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::Serve(setup) => serve::run(&setup),
+        Command::Serve(config_flags) => serve::run(&config_flags),
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Keys(args) => keys::run(&args),
@@ -78,8 +78,8 @@ pub fn run() -> ExitCode {
     };
     let (message, code) = match result {
         Ok(()) => return ExitCode::SUCCESS,
-        Err(Failure::Usage(message)) => (message, 2),
-        Err(Failure::Other(message)) => (message, 1),
+        Err(CliError::Usage(message)) => (message, 2),
+        Err(CliError::Other(message)) => (message, 1),
     };
     eprintln!("oncegate: {message}");
     ExitCode::from(code)
@@ -91,11 +91,11 @@ fn print_completions(shell: clap_complete::Shell) -> Result {
     print(String::from_utf8_lossy(&script).trim_end())
 }
 
-/// Unlike `println!`, this does not panic when the reader has gone, as `head` does.
+/// Unlike `println!`, this does not panic when the reader closes the pipe, as `head` does.
 fn print(text: impl std::fmt::Display) -> Result {
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Failure::Other(format!("cannot write the output: {error}")))
+            Err(CliError::Other(format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
     }
@@ -107,27 +107,27 @@ fn block_on<T>(threads: Option<std::num::NonZeroUsize>, work: impl Future<Output
     // One worker needs none of the bookkeeping for work stealing.
     let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     let runtime = builder.worker_threads(threads).enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::Other(format!("cannot start {threads} threads: {error}")))?;
+    let runtime = runtime.map_err(|error| CliError::Other(format!("cannot start {threads} threads: {error}")))?;
     let result = runtime.block_on(work);
-    // A name lookup that hangs must not hold up the exit.
+    // A DNS lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     result
 }
 
-impl Failure {
+impl CliError {
     fn into_message(self) -> String {
         let (Self::Usage(message) | Self::Other(message)) = self;
         message
     }
 }
 
-impl From<ConfigError> for Failure {
+impl From<ConfigError> for CliError {
     fn from(error: ConfigError) -> Self {
         Self::Usage(error.to_string())
     }
 }
 
-impl From<StartError> for Failure {
+impl From<StartError> for CliError {
     fn from(error: StartError) -> Self {
         match error {
             StartError::Routes(message) => Self::Usage(message),

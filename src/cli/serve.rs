@@ -1,12 +1,12 @@
-//! `oncegate serve`, and the signals that steer it.
+//! `oncegate serve`, and the signals that it handles.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{Failure, Result, block_on, setup::Setup};
+use super::{CliError, Result, block_on, config_flags::ConfigFlags};
 use crate::{config::Mode, server::Gate, telemetry::logs};
 
-pub fn run(setup: &Setup) -> Result {
-    let config = setup.load()?;
+pub fn run(config_flags: &ConfigFlags) -> Result {
+    let config = config_flags.load()?;
     logs::init("info");
     block_on(config.threads, async {
         let mut stop = StopSignals::listen()?;
@@ -14,7 +14,7 @@ pub fn run(setup: &Setup) -> Result {
         if config.mode == Mode::Observe {
             tracing::warn!("observe mode: every request is forwarded, and duplicates are only counted");
         }
-        // Otherwise a limit on file size would end the process, where a full disk only fails the write.
+        // Unhandled, SIGXFSZ ends the process. Handled, a file size limit only fails the write, as a full disk does.
         let _file_too_large = listen(SignalKind::from_raw(libc::SIGXFSZ))?;
         let upstream = config.upstream.url.to_string();
         let routes = config.all_routes().map(|route| route.name.as_str()).collect::<Vec<_>>().join(",");
@@ -26,7 +26,7 @@ pub fn run(setup: &Setup) -> Result {
 
         let reloads = async {
             while hangups.recv().await.is_some() {
-                gate.reload(setup.load().map_err(Failure::into_message)).await;
+                gate.reload(config_flags.load().map_err(CliError::into_message)).await;
             }
         };
         tokio::select! {
@@ -58,5 +58,5 @@ impl StopSignals {
 }
 
 fn listen(kind: SignalKind) -> Result<Signal> {
-    signal(kind).map_err(|error| Failure::Other(format!("cannot listen for signals: {error}")))
+    signal(kind).map_err(|error| CliError::Other(format!("cannot listen for signals: {error}")))
 }

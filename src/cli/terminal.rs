@@ -1,24 +1,24 @@
-//! Output that holds request text, which must not be able to steer a terminal.
+//! Printing text from requests, whose control characters must not reach the terminal.
 
 use comfy_table::{Table, presets::NOTHING};
 
-use super::{Failure, Result, print};
+use super::{CliError, Result, print};
 
-/// Request text, made safe for a terminal: characters that move the cursor or reorder text are shown as escapes.
+/// Escapes the characters that move the cursor or reorder text.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if steers_terminal(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars().map(|c| if is_terminal_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-pub fn report<T: serde::Serialize>(as_json: bool, result: &T, in_words: fn(&T) -> String) -> Result {
-    if as_json { print_json(result) } else { print(in_words(result)) }
+pub fn print_result<T: serde::Serialize>(as_json: bool, result: &T, as_text: fn(&T) -> String) -> Result {
+    if as_json { print_json(result) } else { print(as_text(result)) }
 }
 
-/// JSON escapes only some of the characters that steer a terminal, and may escape the rest.
+/// serde_json escapes only some terminal control characters, so this escapes the rest, which JSON allows.
 pub fn print_json(value: &impl serde::Serialize) -> Result {
-    let json = serde_json::to_string_pretty(value).map_err(|error| Failure::Other(error.to_string()))?;
+    let json = serde_json::to_string_pretty(value).map_err(|error| CliError::Other(error.to_string()))?;
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
-        if c != '\n' && steers_terminal(c) {
+        if c != '\n' && is_terminal_control(c) {
             escaped += &format!("\\u{:04x}", u32::from(c));
         } else {
             escaped.push(c);
@@ -27,11 +27,11 @@ pub fn print_json(value: &impl serde::Serialize) -> Result {
     print(escaped)
 }
 
-fn steers_terminal(c: char) -> bool {
+fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// A table without lines, safe for a terminal.
+/// Formats a table without borders, and makes each cell printable.
 pub fn columns<'a, const N: usize>(rows: impl Iterator<Item = [&'a str; N]>) -> String {
     let mut table = Table::new();
     table.load_preset(NOTHING).add_rows(rows.map(|row| row.map(printable)));

@@ -1,10 +1,10 @@
-//! The demo: a real gate in front of a practice CMS, and a publisher that retries. What it prints is what happened.
+//! The demo: a real gate in front of a practice CMS, and a publisher that retries. It prints real results.
 
 mod cms;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use cms::{Cms, FAULT};
+use cms::{FAULT_HEADER, PracticeCms};
 use http::{HeaderMap, HeaderValue, Method};
 use serde_json::{Value, json};
 
@@ -25,22 +25,22 @@ routes:
       lookup: { get: "/articles?alias={alias}", match: { alias: "{alias}" }, reply: record }
 "#;
 
-/// How long the publisher waits on its first attempts. The last one waits as long as it takes.
-const IMPATIENCE: Duration = Duration::from_millis(300);
-const PATIENCE: Duration = Duration::from_secs(30);
+/// The publisher's first attempts time out before a slow CMS answers. Its last attempt waits long enough.
+const SHORT_TIMEOUT: Duration = Duration::from_millis(300);
+const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Demo {
-    cms: Cms,
+    cms: PracticeCms,
     cms_address: SocketAddr,
     gate: Gate,
     data: PathBuf,
 }
 
-type Say<'a> = &'a mut dyn FnMut(String);
+type PrintLine<'a> = &'a mut dyn FnMut(String);
 
 impl Demo {
     pub async fn start() -> Result<Self, String> {
-        let cms = Cms::default();
+        let cms = PracticeCms::default();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0")
             .await
             .map_err(|error| format!("cannot listen on loopback: {error}"))?;
@@ -56,24 +56,24 @@ impl Demo {
         Ok(Self { cms, cms_address, gate, data })
     }
 
-    pub async fn play(&self, say: Say<'_>) -> Result<(), String> {
-        let slow_twice = [("slow", IMPATIENCE), ("slow", IMPATIENCE), ("none", PATIENCE)];
-        say("1. Without the gate: the CMS is slow, so the publisher times out and retries.".into());
-        self.publish(self.cms_address, "spring-sale", &slow_twice, say).await?;
-        say("\n2. With the gate: the same CMS, the same publisher.".into());
-        self.publish(self.gate.proxy, "summer-sale", &slow_twice, say).await?;
-        say("\n3. With the gate: the CMS saves the article and its reply is lost, so the gate asks it.".into());
-        self.publish(self.gate.proxy, "autumn-sale", &[("drop", PATIENCE)], say).await
+    pub async fn play(&self, print: PrintLine<'_>) -> Result<(), String> {
+        let slow_twice = [("slow", SHORT_TIMEOUT), ("slow", SHORT_TIMEOUT), ("none", LONG_TIMEOUT)];
+        print("1. Without the gate: the CMS is slow, so the publisher times out and retries.".into());
+        self.publish(self.cms_address, "spring-sale", &slow_twice, print).await?;
+        print("\n2. With the gate: the same CMS, the same publisher.".into());
+        self.publish(self.gate.proxy, "summer-sale", &slow_twice, print).await?;
+        print("\n3. With the gate: the CMS saves the article and its reply is lost, so the gate asks it.".into());
+        self.publish(self.gate.proxy, "autumn-sale", &[("drop", LONG_TIMEOUT)], print).await
     }
 
-    pub fn invitation(&self) -> String {
+    pub fn instructions(&self) -> String {
         let (cms, Gate { proxy, metrics, admin, .. }) = (self.cms_address, &self.gate);
         format!(
             r#"
 Try it yourself. Send this twice, and watch the Oncegate-Outcome header:
   curl -i http://{proxy}/articles -d '{{"alias":"hello","title":"Hello"}}'
 Lose the reply:
-  curl -i http://{proxy}/articles -d '{{"alias":"lost"}}' -H '{FAULT}: drop'
+  curl -i http://{proxy}/articles -d '{{"alias":"lost"}}' -H '{FAULT_HEADER}: drop'
 See what the CMS holds, and what the gate counted:
   curl http://{cms}/articles
   curl -s http://{metrics}/metrics | grep oncegate_requests_total
@@ -86,19 +86,19 @@ The console is at http://{admin}/. Ctrl-C ends the demo."#
         let _ = std::fs::remove_dir_all(&self.data);
     }
 
-    /// Makes each attempt, with its fault and its patience, until one is answered.
+    /// Makes each attempt, with its fault and its time-out, until one is answered.
     async fn publish(
         &self,
-        to: SocketAddr,
+        address: SocketAddr,
         alias: &str,
         attempts: &[(&'static str, Duration)],
-        say: Say<'_>,
+        print: PrintLine<'_>,
     ) -> Result<(), String> {
-        let client = Upstream::new(&UpstreamSettings::of(format!("http://{to}").parse()?));
+        let client = Upstream::new(&UpstreamSettings::of(format!("http://{address}").parse()?));
         let body = json!({ "alias": alias, "title": "Sale" }).to_string();
-        for (number, (fault, patience)) in (1..).zip(attempts) {
+        for (number, (fault, timeout)) in (1..).zip(attempts) {
             let mut headers = HeaderMap::new();
-            headers.insert(FAULT, HeaderValue::from_static(fault));
+            headers.insert(FAULT_HEADER, HeaderValue::from_static(fault));
             let outgoing = Outgoing {
                 method: Method::POST,
                 target: "/articles".into(),
@@ -106,23 +106,17 @@ The console is at http://{admin}/. Ctrl-C ends the demo."#
                 spellings: Default::default(),
                 body: body.clone().into(),
             };
-            let answer = client.send(&outgoing, *patience, 1 << 16).await.ok();
-            say(format!(
-                "   POST {alias}, attempt {number}: {}",
-                answer.as_ref().map_or_else(|| "timed out".into(), describe)
-            ));
+            let answer = client.send(&outgoing, *timeout, 1 << 16).await.ok();
+            let result = answer.as_ref().map_or_else(|| "timed out".into(), describe);
+            print(format!("   POST {alias}, attempt {number}: {result}"));
             if answer.is_some() {
                 break;
             }
         }
         let articles = self.cms.articles(Some(alias));
         let urls: Vec<_> = articles.iter().filter_map(|article| article["url"].as_str()).collect();
-        say(format!(
-            "   The CMS has {} article{}: {}",
-            urls.len(),
-            if urls.len() == 1 { "" } else { "s" },
-            urls.join(" ")
-        ));
+        let noun = if urls.len() == 1 { "article" } else { "articles" };
+        print(format!("   The CMS has {} {noun}: {}", urls.len(), urls.join(" ")));
         Ok(())
     }
 }
@@ -130,6 +124,6 @@ The console is at http://{admin}/. Ctrl-C ends the demo."#
 fn describe(answer: &Answer) -> String {
     let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
     let outcome = answer.headers.get("oncegate-outcome").and_then(|outcome| outcome.to_str().ok());
-    let said = body["url"].as_str().or(body["detail"].as_str()).unwrap_or_default();
-    format!("{} {said}{}", answer.status, outcome.map(|outcome| format!(" ({outcome})")).unwrap_or_default())
+    let text = body["url"].as_str().or(body["detail"].as_str()).unwrap_or_default();
+    format!("{} {text}{}", answer.status, outcome.map(|outcome| format!(" ({outcome})")).unwrap_or_default())
 }

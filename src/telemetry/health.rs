@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! The metrics listener: `/metrics`, `/healthz` and `/readyz`.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{
     store::{self, SharedStore},
 };
 
-/// Well inside Prometheus's own time-out, so that a silent store still leaves a scrape.
+/// This is well below Prometheus's own time-out, so that a scrape succeeds even when the store does not answer.
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
@@ -30,12 +30,14 @@ pub fn router(health: Health) -> Router {
         .with_state(health)
 }
 
-/// Neither the CMS nor the store's health counts: a sidecar's readiness takes the whole site with it.
+/// Readiness ignores the health of the CMS and of the store, because an unready sidecar takes the whole site down.
 async fn readiness(State(health): State<Health>) -> (StatusCode, &'static str) {
-    match (health.store.get(), health.draining.is_cancelled()) {
-        (_, true) => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
-        (None, _) => (StatusCode::SERVICE_UNAVAILABLE, "opening the store\n"),
-        (Some(_), _) => (StatusCode::OK, "ready\n"),
+    if health.draining.is_cancelled() {
+        (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+    } else if health.store.get().is_none() {
+        (StatusCode::SERVICE_UNAVAILABLE, "opening the store\n")
+    } else {
+        (StatusCode::OK, "ready\n")
     }
 }
 

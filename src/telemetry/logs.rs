@@ -4,12 +4,12 @@ use std::io::IsTerminal;
 
 use tracing_subscriber::EnvFilter;
 
-/// pingora's own lines can quote a request's query, and so its credentials.
+/// pingora's log lines can quote a request's query, which may hold credentials.
 const QUIET_LIBRARIES: &str = "pingora=off,sled=off,tokio_postgres=warn,rustls=off";
-/// What operators did is logged at any level.
+/// Operators' actions are logged whatever the log level is.
 const AUDIT: &str = "audit=info";
 
-/// `ONCEGATE_LOG` takes the place of `default_level`.
+/// `ONCEGATE_LOG` overrides `default_level`.
 pub fn init(default_level: &str) {
     let level =
         std::env::var("ONCEGATE_LOG").ok().filter(|level| !level.is_empty()).unwrap_or_else(|| default_level.into());

@@ -15,8 +15,8 @@ use prometheus::{
 
 use crate::store::{self, StoreError};
 
-const SLOW: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 120.0];
-const FAST: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0];
+const SLOW_BUCKETS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 120.0];
+const FAST_BUCKETS: [f64; 12] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0];
 
 macro_rules! metrics {
     ($($name:ident: $kind:ty = $register:expr;)*) => {
@@ -49,9 +49,9 @@ metrics! {
     OLDEST_UNKNOWN: Gauge = register_gauge!("oncegate_oldest_unknown_age_seconds", "The age of the oldest unknown key, or 0.");
     STORE_UP: IntGauge = register_int_gauge!("oncegate_store_up", "1 if the store answered during this scrape.");
     STORE_ERRORS: IntCounter = register_int_counter!("oncegate_store_errors_total", "Store operations that failed.");
-    UPSTREAM_SECONDS: HistogramVec = register_histogram_vec!("oncegate_upstream_seconds", "Time for a guarded request's exchange with the CMS.", &["route"], SLOW.into());
-    STORE_SECONDS: HistogramVec = register_histogram_vec!("oncegate_store_seconds", "Time for store operations.", &["operation"], FAST.into());
-    WAIT_SECONDS: HistogramVec = register_histogram_vec!("oncegate_wait_seconds", "Time that duplicates waited for the first request.", &["route"], SLOW.into());
+    UPSTREAM_SECONDS: HistogramVec = register_histogram_vec!("oncegate_upstream_seconds", "Time for a guarded request's exchange with the CMS.", &["route"], SLOW_BUCKETS.into());
+    STORE_SECONDS: HistogramVec = register_histogram_vec!("oncegate_store_seconds", "Time for store operations.", &["operation"], FAST_BUCKETS.into());
+    WAIT_SECONDS: HistogramVec = register_histogram_vec!("oncegate_wait_seconds", "Time that duplicates waited for the first request.", &["route"], SLOW_BUCKETS.into());
     BUILD_INFO: IntGaugeVec = register_int_gauge_vec!("oncegate_build_info", "Always 1; the label has the version.", &["version"]);
 }
 
@@ -63,7 +63,7 @@ pub fn init() {
     BUILD_INFO.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
 }
 
-/// Starts a route's series at zero, since `increase()` cannot see a counter's first step otherwise.
+/// Starts a route's series at zero, since `increase()` cannot see a counter's first increment otherwise.
 pub fn start_at_zero(counter: &IntCounterVec, route: &str, values: &[&str]) {
     for value in values {
         counter.with_label_values(&[route, value]);
@@ -82,12 +82,12 @@ pub async fn timed_store<T>(operation: &str, work: impl Future<Output = store::R
     result.inspect_err(|error| report_store_error(operation, error))
 }
 
-/// One line a second at most: a store that is away fails for every request.
+/// Logs at most one line a second, because an unavailable store fails every request.
 fn report_store_error(operation: &str, error: &StoreError) {
-    static LOGGED_IN: AtomicI64 = AtomicI64::new(0);
+    static LAST_LOGGED_SECOND: AtomicI64 = AtomicI64::new(0);
     STORE_ERRORS.inc();
     let second = jiff::Timestamp::now().as_second();
-    if LOGGED_IN.swap(second, Ordering::Relaxed) != second {
+    if LAST_LOGGED_SECOND.swap(second, Ordering::Relaxed) != second {
         tracing::error!(operation, %error, "the store failed");
     }
 }

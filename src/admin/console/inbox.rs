@@ -1,4 +1,4 @@
-//! The webhook inbox. A redelivery is posted twice: the first post only asks.
+//! The pages of the webhook inbox. A redelivery takes two posts, of which the first only shows a confirmation form.
 
 use axum::{
     Form,
@@ -7,7 +7,7 @@ use axum::{
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::page::{self, After, Section, Shown, ago, badge};
+use super::page::{self, Flash, PageResult, Section, badge, relative_time};
 use crate::{
     admin::{
         Admin,
@@ -20,106 +20,111 @@ const PATH: &str = "/console/inbox";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Fields {
+pub struct RedeliverForm {
     confirmed: bool,
     force: bool,
 }
 
-pub async fn list(State(admin): State<Admin>, Query(query): Query<EventQuery>) -> Shown {
-    let found = admin.events(&query).await?;
+pub async fn list(State(admin): State<Admin>, Query(query): Query<EventQuery>) -> PageResult {
+    let listing = admin.events(&query).await?;
     let EventQuery { state, route, entry, limit, after: _ } = &query;
     let filters = [("entry", &**entry), ("route", route)];
     let content = html! {
         (page::list_title("Inbox", PATH, &EventState::ALL.map(EventState::as_str), state, &filters))
         section.card {
-            @if found.events.is_empty() {
+            @if listing.events.is_empty() {
                 p.empty { "No webhook events match." }
             } @else {
                 table {
                     thead { tr { th { "Event" } th { "State" } th { "Route" } th { "Last failure" } th.count { "Attempts" } th.count { "Received" } } }
-                    tbody { @for event in &found.events { (row(event)) } }
+                    tbody { @for event in &listing.events { (row(event)) } }
                 }
             }
         }
-        (page::next_page(PATH, &[&filters[..], &[("state", state), ("limit", limit)]].concat(), found.next.as_deref()))
+        (page::next_page(PATH, &[&filters[..], &[("state", state), ("limit", limit)]].concat(), listing.next.as_deref()))
     };
-    Ok(page::framed(&admin, Section::Inbox, "Inbox", content))
+    Ok(page::with_navigation(&admin, Section::Inbox, "Inbox", content))
 }
 
-pub async fn show(State(admin): State<Admin>, Path(id): Path<String>, Query(after): Query<After>) -> Shown {
-    let it = admin.event(parse_event_id(&id)?).await?.summary;
+pub async fn show(State(admin): State<Admin>, Path(id): Path<String>, Query(flash): Query<Flash>) -> PageResult {
+    let event = admin.event(parse_event_id(&id)?).await?.summary;
     let content = html! {
-        (after.notice())
-        div.title { h1 { (name(&it)) " " (badge(it.state.as_str())) } }
-        section.card { div.heading { h2 { "Event " (it.id) } } (facts(&it)) }
-        @if it.in_flight {
+        (flash.notice())
+        div.title { h1 { (name(&event)) " " (badge(event.state.as_str())) } }
+        section.card { div.heading { h2 { "Event " (event.id) } } (details(&event)) }
+        @if event.in_flight {
             p.notice { "An attempt is under way." }
         } @else {
-            form method="post" action={ (path(&it)) "/redeliver" } { button #redeliver { "Redeliver…" } }
+            form method="post" action={ (path(&event)) "/redeliver" } { button #redeliver { "Redeliver…" } }
         }
     };
-    Ok(page::framed(&admin, Section::Inbox, &format!("Event {}", it.id), content))
+    Ok(page::with_navigation(&admin, Section::Inbox, &format!("Event {}", event.id), content))
 }
 
-pub async fn redeliver(State(admin): State<Admin>, Path(id): Path<String>, Form(form): Form<Fields>) -> Shown {
+pub async fn redeliver(
+    State(admin): State<Admin>,
+    Path(id): Path<String>,
+    Form(form): Form<RedeliverForm>,
+) -> PageResult {
     let id = parse_event_id(&id)?;
     if form.confirmed {
-        return Ok(page::back_to(&path(&admin.redeliver(id, Redeliver { force: form.force }).await?), "redeliver"));
+        let event = admin.redeliver(id, Redeliver { force: form.force }).await?;
+        return Ok(page::redirect_with_flash(&path(&event), "redeliver"));
     }
-    let it = admin.event(id).await?.summary;
+    let event = admin.event(id).await?.summary;
     let form = html! {
-        form.card.dialog method="post" action={ (path(&it)) "/redeliver" } {
-            h1 { "Redeliver " (name(&it)) "?" }
-            @if it.state == EventState::Delivered { p.notice.warn { "The handler has taken this event already." } }
+        form.card.dialog method="post" action={ (path(&event)) "/redeliver" } {
+            h1 { "Redeliver " (name(&event)) "?" }
+            @if event.state == EventState::Delivered { p.notice.warn { "The handler has taken this event already." } }
             p { "It will be sent to the handler again, with the same Idempotency-Key." }
             label { input type="checkbox" name="force" value="true"; " Even if that undoes a newer revision or a removal" }
             input type="hidden" name="confirmed" value="true";
-            div.buttons { button #confirm.primary { "Redeliver" } a.button href=(path(&it)) { "Cancel" } }
+            div.buttons { button #confirm.primary { "Redeliver" } a.button href=(path(&event)) { "Cancel" } }
         }
     };
-    Ok(page::framed(&admin, Section::Inbox, "Redeliver", form))
+    Ok(page::with_navigation(&admin, Section::Inbox, "Redeliver", form))
 }
 
-fn row(it: &EventSummary) -> Markup {
+fn row(event: &EventSummary) -> Markup {
     html! {
         tr {
             td.text {
-                a.alias href=(path(it)) { (name(it)) }
-                @if let Some(revision) = &it.revision { " " small { "revision " (revision) } }
+                a.alias href=(path(event)) { (name(event)) }
+                @if let Some(revision) = &event.revision { " " small { "revision " (revision) } }
             }
-            td { (badge(it.state.as_str())) }
-            td { (it.route) }
-            td.text.faint { (it.last_failure.as_deref().unwrap_or_default()) }
-            td.count { (it.attempts) }
-            td.count.faint { (ago(&it.received_at)) }
+            td { (badge(event.state.as_str())) }
+            td { (event.route) }
+            td.text.faint { (event.last_failure.as_deref().unwrap_or_default()) }
+            td.count { (event.attempts) }
+            td.count.faint { (relative_time(&event.received_at)) }
         }
     }
 }
 
-fn facts(it: &EventSummary) -> Markup {
-    let attempts = it.attempts.to_string();
-    let facts = [
-        ("Route", Some(&it.route)),
-        ("Entry", it.entry.as_ref()),
-        ("Scope", it.scope.as_ref()),
-        ("Revision", it.revision.as_ref()),
-        ("Delivery id", it.delivery_id.as_ref()),
-        ("Received", Some(&it.received_at)),
+fn details(event: &EventSummary) -> Markup {
+    let attempts = event.attempts.to_string();
+    let details = [
+        ("Route", Some(&event.route)),
+        ("Entry", event.entry.as_ref()),
+        ("Scope", event.scope.as_ref()),
+        ("Revision", event.revision.as_ref()),
+        ("Delivery id", event.delivery_id.as_ref()),
+        ("Received", Some(&event.received_at)),
         ("Attempts", Some(&attempts)),
-        ("Last failure", it.last_failure.as_ref()),
-        ("Next attempt", it.due_at.as_ref()),
-        ("Finished", it.finished_at.as_ref()),
+        ("Last failure", event.last_failure.as_ref()),
+        ("Next attempt", event.due_at.as_ref()),
+        ("Finished", event.finished_at.as_ref()),
     ];
-    html! { dl { @for (label, value) in facts { @if let Some(value) = value { dt { (label) } dd { (value) } } } } }
+    html! { dl { @for (label, value) in details { @if let Some(value) = value { dt { (label) } dd { (value) } } } } }
 }
 
-fn name(it: &EventSummary) -> Markup {
+fn name(event: &EventSummary) -> Markup {
     html! {
-        bdi { (it.event.as_deref().unwrap_or("event")) } " "
-        @if let Some(entry) = &it.entry { bdi { (entry) } } @else { (it.id) }
+        bdi { (event.event.as_deref().unwrap_or("event")) } " "
+        @if let Some(entry) = &event.entry { bdi { (entry) } } @else { (event.id) }
     }
 }
 
-fn path(it: &EventSummary) -> String {
-    format!("{PATH}/{}", it.id)
+fn path(event: &EventSummary) -> String {
+    format!("{PATH}/{}", event.id)
 }

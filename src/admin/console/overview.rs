@@ -1,4 +1,4 @@
-//! The first page: what the gate has stopped, and what waits for an operator.
+//! The home page: counts of duplicates stopped, and the keys that wait for an operator.
 
 use axum::extract::{Query, State};
 use maud::{Markup, html};
@@ -6,7 +6,7 @@ use prometheus::proto::MetricFamily;
 
 use super::{
     keys,
-    page::{self, After, Section, Shown, number},
+    page::{self, Flash, PageResult, Section, format_count},
 };
 use crate::{
     admin::{Admin, keys::KeyQuery},
@@ -21,7 +21,7 @@ const WEBHOOKS: &str = "oncegate_webhooks_total";
 /// This gate's counters, as Prometheus would see them.
 struct Counters(Vec<MetricFamily>);
 
-pub async fn show(State(admin): State<Admin>, Query(after): Query<After>) -> Shown {
+pub async fn show(State(admin): State<Admin>, Query(flash): Query<Flash>) -> PageResult {
     let query = KeyQuery { state: "unknown".into(), limit: KEYS_SHOWN.to_string(), ..KeyQuery::default() };
     let unknown = admin.keys(&query).await?;
     let (stored, inbox) = (admin.store.key_counts().await?, admin.store.inbox_counts().await?);
@@ -30,10 +30,10 @@ pub async fn show(State(admin): State<Admin>, Query(after): Query<After>) -> Sho
     let webhooks = |result| counters.sum(WEBHOOKS, &[("result", result)]);
 
     let content = html! {
-        (after.notice())
+        (flash.notice())
         h1.hidden { "Overview" }
         @if inbox.dead > 0 {
-            p.notice.bad { a href="/console/inbox?state=dead" { "Webhook events that could not be delivered: " (number(inbox.dead)) } }
+            p.notice.bad { a href="/console/inbox?state=dead" { "Webhook events that could not be delivered: " (format_count(inbox.dead)) } }
         }
         div.tiles {
             @if config.mode == Mode::Observe {
@@ -45,23 +45,23 @@ pub async fn show(State(admin): State<Admin>, Query(after): Query<After>) -> Sho
             @if config.routes.iter().any(|route| route.webhook().is_some()) {
                 (tile("Webhooks stopped", webhooks("duplicate") + webhooks("stale"), "duplicate or stale", ""))
             }
-            (tile("Keys done", stored.done, &format!("{} in flight", number(stored.in_flight)), ""))
+            (tile("Keys done", stored.done, &format!("{} in flight", format_count(stored.in_flight)), ""))
             (tile("Keys unknown", stored.unknown, "waiting to be settled", if stored.unknown > 0 { "warn" } else { "" }))
         }
         section.card {
             div.heading {
                 h2 { "Needs a decision" }
-                @if unknown.next.is_some() { a href="/console/keys?state=unknown" { "All " (number(stored.unknown)) } }
+                @if unknown.next.is_some() { a href="/console/keys?state=unknown" { "All " (format_count(stored.unknown)) } }
             }
             (keys::table(&unknown.keys, "Nothing. The gate knows the outcome of every finished write."))
         }
         (routes(&config, &counters))
     };
-    Ok(page::framed(&admin, Section::Overview, "Overview", content))
+    Ok(page::with_navigation(&admin, Section::Overview, "Overview", content))
 }
 
 fn tile(label: &str, count: u64, note: &str, tone: &str) -> Markup {
-    html! { div.card.tile.(tone) { span { (label) } strong { (number(count)) } small { (note) } } }
+    html! { div.card.tile.(tone) { span { (label) } strong { (format_count(count)) } small { (note) } } }
 }
 
 fn routes(config: &Config, counters: &Counters) -> Markup {
@@ -72,14 +72,14 @@ fn routes(config: &Config, counters: &Counters) -> Markup {
             section.card {
                 div.heading { h2 { "Requests by route" } small { "at this gate, since it started" } }
                 table {
-                    thead { tr { th { "Route" } @for outcome in outcomes { th.count { (page::words(outcome)) } } } }
+                    thead { tr { th { "Route" } @for outcome in outcomes { th.count { (page::humanize(outcome)) } } } }
                     tbody {
                         @for name in names {
                             tr {
                                 td { a href=(page::link("/console/keys", &[("route", name)])) { (name) } }
                                 @for outcome in outcomes {
                                     @let count = counters.sum(REQUESTS, &[("route", name), ("outcome", outcome)]);
-                                    td.count.faint[count == 0] { (number(count)) }
+                                    td.count.faint[count == 0] { (format_count(count)) }
                                 }
                             }
                         }

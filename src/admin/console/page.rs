@@ -1,4 +1,4 @@
-//! The frame around every page, and the pieces that pages share.
+//! The layout of every page, and the components that pages share.
 
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::{DOCTYPE, Markup, html};
@@ -9,7 +9,7 @@ use crate::{
     config::Mode,
 };
 
-pub type Shown = Result<Response, ErrorPage>;
+pub type PageResult = Result<Response, ErrorPage>;
 
 pub struct ErrorPage(ApiError);
 
@@ -20,14 +20,14 @@ pub enum Section {
     Inbox,
 }
 
-/// What the form that led to a page has done. The URL carries a name, so a link cannot put words on the page.
+/// The message that is shown after a form. The URL carries only its name, so a crafted link cannot put text on the page.
 #[derive(Deserialize)]
-pub struct After {
+pub struct Flash {
     #[serde(default)]
     did: String,
 }
 
-pub fn framed(admin: &Admin, section: Section, title: &str, content: Markup) -> Response {
+pub fn with_navigation(admin: &Admin, section: Section, title: &str, content: Markup) -> Response {
     let sections = [
         (Section::Overview, "/console", "Overview"),
         (Section::Keys, "/console/keys", "Keys"),
@@ -38,8 +38,8 @@ pub fn framed(admin: &Admin, section: Section, title: &str, content: Markup) -> 
         header {
             (brand())
             nav {
-                @for (it, path, name) in sections {
-                    a href=(path) aria-current=[(it == section).then_some("page")] { (name) }
+                @for (candidate, path, name) in sections {
+                    a href=(path) aria-current=[(candidate == section).then_some("page")] { (name) }
                 }
             }
             form role="search" action="/console/keys" {
@@ -60,8 +60,8 @@ pub fn framed(admin: &Admin, section: Section, title: &str, content: Markup) -> 
     document(title, body)
 }
 
-/// A page that tells nothing about the gate, for visitors who may not be signed in.
-pub fn alone(title: &str, content: Markup) -> Response {
+/// A page that reveals nothing about the gate, for visitors who may not be signed in.
+pub fn standalone(title: &str, content: Markup) -> Response {
     document(title, html! { main.alone { (brand()) section.card.dialog { (content) } } })
 }
 
@@ -86,7 +86,7 @@ fn brand() -> Markup {
     html! { a.brand href="/console" { img src="/console/icon.svg" alt="" width="24" height="24"; "oncegate" } }
 }
 
-impl After {
+impl Flash {
     pub fn notice(&self) -> Markup {
         let (tone, text) = match self.did.as_str() {
             "adopt" => ("good", "Adopted. The sender's repeats now get this URL."),
@@ -100,7 +100,7 @@ impl After {
     }
 }
 
-/// A list's name, the `filters` in force, and a link for each state that keeps them.
+/// A list's heading: its name, the active `filters`, and a tab for each state. The tabs keep the filters.
 pub fn list_title(name: &str, path: &str, states: &[&str], current: &str, filters: &[(&str, &str)]) -> Markup {
     html! {
         div.title {
@@ -114,7 +114,7 @@ pub fn list_title(name: &str, path: &str, states: &[&str], current: &str, filter
                 @for state in [""].iter().chain(states) {
                     @let target = link(path, &[filters, &[("state", state)]].concat());
                     a href=(target) aria-current=[(*state == current).then_some("page")] {
-                        @if state.is_empty() { "all" } @else { (words(state)) }
+                        @if state.is_empty() { "all" } @else { (humanize(state)) }
                     }
                 }
             }
@@ -127,8 +127,8 @@ pub fn next_page(path: &str, parameters: &[(&str, &str)], next: Option<&str>) ->
     html! { @if let Some(target) = target { a.button rel="next" href=(target) { "Next page" } } }
 }
 
-/// After a form, so that reloading the page does not post it again.
-pub fn back_to(path: &str, did: &str) -> Response {
+/// Redirects after a post, so that reloading the page does not post the form again.
+pub fn redirect_with_flash(path: &str, did: &str) -> Response {
     Redirect::to(&link(path, &[("did", did)])).into_response()
 }
 
@@ -140,15 +140,15 @@ pub fn link(path: &str, parameters: &[(&str, &str)]) -> String {
 }
 
 pub fn badge(state: &str) -> Markup {
-    html! { span.badge.(state) { (words(state)) } }
+    html! { span.badge.(state) { (humanize(state)) } }
 }
 
-pub fn words(name: &str) -> String {
+pub fn humanize(name: &str) -> String {
     name.replace('_', " ")
 }
 
-/// The gate's own sentences mark settings with backticks.
-pub fn prose(text: &str) -> Markup {
+/// Shows text in backticks as code, which is how the gate's messages mark settings.
+pub fn with_inline_code(text: &str) -> Markup {
     html! {
         @for (index, part) in text.split('`').enumerate() {
             @if index % 2 == 1 { code { (part) } } @else { (part) }
@@ -156,19 +156,19 @@ pub fn prose(text: &str) -> Markup {
     }
 }
 
-/// An RFC 3339 time as its age, with the time itself on hover.
-pub fn ago(time: &str) -> Markup {
+/// Shows an RFC 3339 time as its age, with the exact time on hover.
+pub fn relative_time(time: &str) -> Markup {
     let seconds = time.parse().map_or(0, |then| jiff::Timestamp::now().duration_since(then).as_secs().max(0));
     let units = [(86_400, "d"), (3600, "h"), (60, "min")];
     let (length, unit) = units.into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, "s"));
     html! { time datetime=(time) title=(time) { (seconds / length) " " (unit) " ago" } }
 }
 
-/// With commas between the thousands.
-pub fn number(count: u64) -> String {
+/// Puts commas between the thousands.
+pub fn format_count(count: u64) -> String {
     match count / 1000 {
         0 => count.to_string(),
-        thousands => format!("{},{:03}", number(thousands), count % 1000),
+        thousands => format!("{},{:03}", format_count(thousands), count % 1000),
     }
 }
 
@@ -184,9 +184,9 @@ impl IntoResponse for ErrorPage {
         let title = status.canonical_reason().unwrap_or("Error");
         let content = html! {
             h1 { (title) }
-            p role="alert" { (prose(&detail)) }
+            p role="alert" { (with_inline_code(&detail)) }
             a.button href="/console" { "Back to the overview" }
         };
-        (status, alone(title, content)).into_response()
+        (status, standalone(title, content)).into_response()
     }
 }

@@ -1,7 +1,7 @@
-//! Who may see the console. With a token, a browser trades it for a cookie.
+//! Signing in to the console. If a token is set, a browser exchanges it for a session cookie.
 //!
-//! Browsers send a host's cookies to all its ports, the CMS's among them. So the cookie is not the token, expires,
-//! and is confined to `/console`. It is signed rather than stored, and so holds for every gate with that token.
+//! Browsers send a host's cookies to all its ports, including the CMS's. So the cookie does not contain the token, it
+//! expires, and its path is `/console`. It is signed instead of stored, so every gate with the same token accepts it.
 
 use axum::{
     Form,
@@ -16,7 +16,7 @@ use axum::{
 use maud::html;
 use serde::Deserialize;
 
-use super::page::{self, Shown};
+use super::page::{self, PageResult};
 use crate::{
     admin::{Admin, access},
     config::Secret,
@@ -29,30 +29,32 @@ const HOME: &str = "/console";
 #[derive(Deserialize)]
 pub struct SignIn {
     token: String,
-    /// The page that was asked for.
+    /// The page to return to after signing in.
     #[serde(default)]
     then: String,
 }
 
-/// A link from elsewhere, as in an alert, may open a page: that changes nothing, and the linker cannot read it.
-pub async fn refuse_other_origins(State(admin): State<Admin>, request: Request, next: Next) -> Shown {
+/// A link from another site, as in an alert, may open a page, since that changes nothing and the site cannot read it.
+pub async fn refuse_other_origins(State(admin): State<Admin>, request: Request, next: Next) -> PageResult {
     let headers = request.headers();
     if admin.token().is_none() {
         access::require_local_host(headers)?;
     }
-    if request.method() != Method::GET || headers.get("sec-fetch-dest").is_none_or(|kind| kind != "document") {
+    let wants_document = headers.get("sec-fetch-dest").is_some_and(|kind| kind == "document");
+    let is_navigation = request.method() == Method::GET && wants_document;
+    if !is_navigation {
         access::require_same_origin(headers)?;
     }
     Ok(next.run(request).await)
 }
 
-pub async fn require(State(admin): State<Admin>, request: Request, next: Next) -> Response {
+pub async fn require_sign_in(State(admin): State<Admin>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     if admin.token().is_none_or(|token| access::has_bearer(headers, &token) || has_session(headers, &token, now())) {
         return next.run(request).await;
     }
     match (request.method(), request.uri().path()) {
-        // The cookie is not sent to `/`.
+        // The browser does not send the cookie to `/`, so the visitor may in fact be signed in.
         (_, "/") => Redirect::to(HOME).into_response(),
         (&Method::GET, _) => sign_in_page(&request.uri().to_string(), None),
         _ => sign_in_page(HOME, Some("You are not signed in, so nothing was changed.")),
@@ -76,11 +78,11 @@ pub async fn sign_out(headers: HeaderMap) -> Response {
     ([(SET_COOKIE, cookie(&headers, "", 0))], Redirect::to(HOME)).into_response()
 }
 
-fn sign_in_page(then: &str, complaint: Option<&str>) -> Response {
+fn sign_in_page(then: &str, error: Option<&str>) -> Response {
     let form = html! {
         form method="post" action="/console/sign-in" {
             h1 { "Sign in" }
-            @if let Some(complaint) = complaint { p.notice.bad role="alert" { (complaint) } }
+            @if let Some(error) = error { p.notice.bad role="alert" { (error) } }
             input type="hidden" name="then" value=(then);
             label for="token" { "Admin token" }
             input #token type="password" name="token" autocomplete="current-password" required autofocus;
@@ -88,7 +90,7 @@ fn sign_in_page(then: &str, complaint: Option<&str>) -> Response {
             button.primary { "Sign in" }
         }
     };
-    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], page::alone("Sign in", form)).into_response()
+    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], page::standalone("Sign in", form)).into_response()
 }
 
 fn cookie(headers: &HeaderMap, value: &str, lifetime: i64) -> String {
@@ -126,9 +128,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_session_holds_only_until_its_own_expiry_and_for_its_own_token() {
+    fn a_session_is_valid_only_until_its_own_expiry_and_for_its_own_token() {
         let (token, other) = ("one".parse().unwrap(), "two".parse().unwrap());
-        let holds = |value: &str, token, now| {
+        let is_accepted = |value: &str, token, now| {
             let line = format!("theme=sombre-é; {COOKIE_NAME}={value}");
             has_session(
                 &HeaderMap::from_iter([(COOKIE, http::HeaderValue::from_bytes(line.as_bytes()).unwrap())]),
@@ -137,9 +139,9 @@ mod tests {
             )
         };
         let value = session(&token, 1000);
-        assert!(holds(&value, &token, 999));
-        assert!(!holds(&value, &token, 1000));
-        assert!(!holds(&value, &other, 999));
-        assert!(!holds(&value.replacen("1000", "2000", 1), &token, 999));
+        assert!(is_accepted(&value, &token, 999));
+        assert!(!is_accepted(&value, &token, 1000));
+        assert!(!is_accepted(&value, &other, 999));
+        assert!(!is_accepted(&value.replacen("1000", "2000", 1), &token, 999));
     }
 }

@@ -75,7 +75,7 @@ pub struct RevisionsReset {
 }
 
 impl EventSummary {
-    pub(super) fn of(event: &InboxEvent, config: &Config) -> Self {
+    pub(super) fn new(event: &InboxEvent, config: &Config) -> Self {
         let route = config.routes.iter().find(|route| route.key_name() == event.route);
         let slot = event.slot.filter(|_| event.state == EventState::Queued);
         Self {
@@ -98,7 +98,7 @@ impl EventSummary {
 }
 
 impl EventDetail {
-    pub(super) fn of(
+    pub(super) fn new(
         event: &InboxEvent,
         Payload { method, target, headers, body, .. }: Payload,
         config: &Config,
@@ -106,6 +106,6 @@ impl EventDetail {
         let text = str::from_utf8(&body).ok().map(str::to_owned);
         let body_base64 = text.is_none().then(|| STANDARD.encode(&body));
         let request = EventRequest { method, target, headers, body: text, body_base64 };
-        Self { summary: EventSummary::of(event, config), request }
+        Self { summary: EventSummary::new(event, config), request }
     }
 }

@@ -1,20 +1,20 @@
-//! `/api/keys`.
+//! The routes under `/api/keys`.
 
-mod decide;
-mod find;
+mod actions;
+mod search;
 mod view;
 
+pub use actions::{Adopt, Reconcile, Release, ResourceId, is_web_url, validate_url};
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
-pub use decide::{Adopt, Reconcile, RecordId, Release, checked_url, is_web_url};
-pub use find::KeyQuery;
+pub use search::KeyQuery;
 pub use view::{KeyDetail, KeyPage, KeySummary, Released};
 
 use super::{
     Admin, ApiError, Result,
-    api::{Api, JsonBody, Operation},
+    openapi::{Api, JsonBody, Operation},
 };
 use crate::ledger::Key;
 
@@ -63,5 +63,5 @@ async fn release(
 
 pub fn parse_key(text: &str) -> Result<Key> {
     let remedy = "To find a key by its alias, use /api/keys?alias=ALIAS.";
-    text.parse().map_err(|fault| ApiError::not_found(format!("There is no such key: {fault}. {remedy}")))
+    text.parse().map_err(|error| ApiError::not_found(format!("There is no such key: {error}. {remedy}")))
 }

@@ -1,4 +1,4 @@
-//! What an operator sees of a key. Stored answers, caller hashes and lookup targets, which may hold secrets, stay out.
+//! Keys as the API shows them. Stored answers, caller hashes and lookup targets are left out, as they may hold secrets.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -72,7 +72,7 @@ pub struct Released {
 }
 
 impl KeySummary {
-    pub fn of(key: Key, record: &KeyRecord, config: &Config) -> Self {
+    pub fn new(key: Key, record: &KeyRecord, config: &Config) -> Self {
         let (metadata, done, unknown) = (&record.metadata, record.done(), record.unknown());
         let route = config.route_of_records(&metadata.route);
         Self {
@@ -96,13 +96,13 @@ impl KeySummary {
 }
 
 impl KeyDetail {
-    pub fn of(key: Key, record: &KeyRecord, config: &Config) -> Self {
+    pub fn new(key: Key, record: &KeyRecord, config: &Config) -> Self {
         let history = record.history.iter().map(|event| KeyEvent {
             at: event.at.to_string(),
             kind: kind_name(event.kind).into(),
             detail: event.detail.clone(),
         });
-        Self { summary: KeySummary::of(key, record, config), history: history.collect() }
+        Self { summary: KeySummary::new(key, record, config), history: history.collect() }
     }
 }
 

@@ -7,9 +7,9 @@ use std::num::NonZeroUsize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Failure, Result, block_on,
-    client::{AdminFlags, Client},
-    terminal::{printable, report},
+    CliError, Result, block_on,
+    client::{AdminClient, AdminFlags},
+    terminal::{print_result, printable},
 };
 use crate::{
     admin::{KeyPage, KeySummary},
@@ -89,56 +89,59 @@ enum Command {
 }
 
 pub fn run(args: &Args) -> Result {
-    let keys = Keys { client: args.admin.client()?, args };
+    let keys = KeyClient { client: args.admin.client()?, args };
     block_on(Some(NonZeroUsize::MIN), async {
         match &args.command {
             Command::List { state, alias, limit, after } => {
                 let filters = [("state", state.map(StateName::as_str)), ("alias", alias.as_deref())];
                 let page = keys.list(&filters, after.clone(), limit.map_or(usize::MAX, usize::from)).await?;
-                report(args.json, &page, text::page)
+                print_result(args.json, &page, text::page)
             }
             Command::Show { key } => {
-                report(args.json, &keys.client.get(&keys.path_of(key).await?, &[]).await?, text::detail)
+                print_result(args.json, &keys.client.get(&keys.path_of(key).await?, &[]).await?, text::detail)
             }
             Command::Reconcile { key, header } => {
-                let body = json!({ "headers": headers(header)? });
-                report(args.json, &keys.act(key, "reconcile", body).await?, text::detail)
+                let body = json!({ "headers": parse_headers(header)? });
+                print_result(args.json, &keys.act(key, "reconcile", body).await?, text::detail)
             }
             Command::Adopt { key, url, id, if_state } => {
                 let body = json!({ "url": url, "id": id, "if_state": if_state });
-                report(args.json, &keys.act(key, "adopt", body).await?, text::adopted)
+                print_result(args.json, &keys.act(key, "adopt", body).await?, text::adopted)
             }
-            Command::Release { key, if_state } => {
-                report(args.json, &keys.act(key, "release", json!({ "if_state": if_state })).await?, text::released)
-            }
+            Command::Release { key, if_state } => print_result(
+                args.json,
+                &keys.act(key, "release", json!({ "if_state": if_state })).await?,
+                text::released,
+            ),
         }
     })
 }
 
-struct Keys<'a> {
-    client: Client,
+struct KeyClient<'a> {
+    client: AdminClient,
     args: &'a Args,
 }
 
-impl Keys<'_> {
+impl KeyClient<'_> {
     async fn act<T: serde::de::DeserializeOwned>(&self, name: &str, action: &str, body: Value) -> Result<T> {
         self.client.post(&format!("{}/{action}", self.path_of(name).await?), &body).await
     }
 
-    /// The API path of the one key that `name`, a key or an alias, stands for.
+    /// Resolves `name`, a key or an alias, to the API path of exactly one key.
     async fn path_of(&self, name: &str) -> Result<String> {
-        const MOST_CANDIDATES: usize = 50;
+        const MAX_CANDIDATES: usize = 50;
         let (name, shown) = (normalize(name), printable(name));
         // An empty search would match every key.
         if name.is_empty() {
-            return Err(Failure::Usage("the key is empty; give a key or an alias".into()));
+            return Err(CliError::Usage("the key is empty; give a key or an alias".into()));
         }
-        let found = self.list(&[("search", Some(&name))], None, MOST_CANDIDATES).await?;
-        // In another letter case an alias may be another article's, which must not be changed by mistake.
+        let found = self.list(&[("search", Some(&name))], None, MAX_CANDIDATES).await?;
+        // The search ignores letter case, but an alias in another case may be another resource's.
+        // So a command that changes a key needs an exact match.
         let only_reads = matches!(self.args.command, Command::Show { .. } | Command::Reconcile { .. });
-        let is_meant = |it: &KeySummary| only_reads || it.alias == name || it.key.eq_ignore_ascii_case(&name);
-        let refusal = match &found.keys[..] {
-            [only] if is_meant(only) => return Ok(format!("/api/keys/{}", only.key)),
+        let is_exact_enough = |key: &KeySummary| only_reads || key.alias == name || key.key.eq_ignore_ascii_case(&name);
+        let message = match &found.keys[..] {
+            [only] if is_exact_enough(only) => return Ok(format!("/api/keys/{}", only.key)),
             [] if self.args.route.is_some() || self.args.namespace.is_some() => {
                 format!("no key or alias `{shown}` fits that route and namespace")
             }
@@ -151,7 +154,7 @@ impl Keys<'_> {
                 text::table(&found)
             ),
         };
-        Err(Failure::Other(refusal))
+        Err(CliError::Other(message))
     }
 
     /// Follows pages until there are `limit` keys or no more.
@@ -171,10 +174,10 @@ impl Keys<'_> {
     }
 }
 
-fn headers(lines: &[String]) -> Result<Map<String, Value>> {
+fn parse_headers(lines: &[String]) -> Result<Map<String, Value>> {
     let header = |line: &String| line.split_once(':').map(|(name, value)| (name.to_owned(), value.into()));
     let headers: Option<_> = lines.iter().map(header).collect();
     headers.ok_or_else(|| {
-        Failure::Usage("-H: write a name, a colon and a value, as in 'Authorization: Bearer TOKEN'".into())
+        CliError::Usage("-H: write a name, a colon and a value, as in 'Authorization: Bearer TOKEN'".into())
     })
 }

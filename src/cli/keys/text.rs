@@ -1,4 +1,4 @@
-//! Keys in words, for a terminal. Whatever came from a request or from the CMS goes through `printable`.
+//! Formats keys for a terminal. Text that came from a request or from the CMS goes through `printable`.
 
 use crate::{
     admin::{KeyDetail, KeyPage, KeySummary, Released},
@@ -7,8 +7,10 @@ use crate::{
 };
 
 pub fn page(page: &KeyPage) -> String {
+    if page.keys.is_empty() {
+        return "No keys match.".into();
+    }
     match &page.next {
-        _ if page.keys.is_empty() => "No keys match.".into(),
         Some(next) => format!("{}\nThere are more: add --after {next}", table(page)),
         None => table(page),
     }
@@ -16,43 +18,50 @@ pub fn page(page: &KeyPage) -> String {
 
 pub fn table(page: &KeyPage) -> String {
     let heading = ["KEY", "STATE", "ROUTE", "NAMESPACE", "ALIAS", "URL OR REASON"];
-    let rows = page.keys.iter().map(|it| {
-        let outcome = it.url.as_deref().or(it.reason.as_deref()).unwrap_or("-");
-        [&it.key, it.state.as_str(), &it.route, it.namespace.as_deref().unwrap_or("-"), &it.alias, outcome]
+    let rows = page.keys.iter().map(|summary| {
+        let outcome = summary.url.as_deref().or(summary.reason.as_deref()).unwrap_or("-");
+        [
+            &summary.key,
+            summary.state.as_str(),
+            &summary.route,
+            summary.namespace.as_deref().unwrap_or("-"),
+            &summary.alias,
+            outcome,
+        ]
     });
     columns([heading].into_iter().chain(rows))
 }
 
-pub fn detail(KeyDetail { summary: it, history }: &KeyDetail) -> String {
-    let facts = [
-        ("Key", Some(it.key.as_str())),
-        ("State", Some(it.state.as_str())),
-        ("Reason", it.reason.as_deref()),
-        ("Route", Some(&it.route)),
-        ("Namespace", it.namespace.as_deref()),
-        ("Alias", Some(&it.alias)),
-        ("Host", Some(&it.host)),
-        ("URL", it.url.as_deref()),
-        ("Id", it.id.as_deref()),
-        ("Expires", it.expires_at.as_deref()),
+pub fn detail(KeyDetail { summary, history }: &KeyDetail) -> String {
+    let details = [
+        ("Key", Some(summary.key.as_str())),
+        ("State", Some(summary.state.as_str())),
+        ("Reason", summary.reason.as_deref()),
+        ("Route", Some(&summary.route)),
+        ("Namespace", summary.namespace.as_deref()),
+        ("Alias", Some(&summary.alias)),
+        ("Host", Some(&summary.host)),
+        ("URL", summary.url.as_deref()),
+        ("Id", summary.id.as_deref()),
+        ("Expires", summary.expires_at.as_deref()),
     ];
-    let facts = columns(facts.into_iter().filter_map(|(label, value)| Some([label, value?])));
+    let details = columns(details.into_iter().filter_map(|(label, value)| Some([label, value?])));
     let history = columns(history.iter().map(|event| [&*event.at, &event.kind, &event.detail]));
-    format!("{facts}\n\n{history}{}", ways_on(it))
+    format!("{details}\n\n{history}{}", next_steps(summary))
 }
 
-pub fn adopted(KeyDetail { summary: it, .. }: &KeyDetail) -> String {
-    let (alias, url) = (printable(&it.alias), printable(it.url.as_deref().unwrap_or_default()));
-    format!("Adopted `{alias}` ({}). Its sender's repeats now get {url}", it.key)
+pub fn adopted(KeyDetail { summary, .. }: &KeyDetail) -> String {
+    let (alias, url) = (printable(&summary.alias), printable(summary.url.as_deref().unwrap_or_default()));
+    format!("Adopted `{alias}` ({}). Its sender's repeats now get {url}", summary.key)
 }
 
-pub fn released(Released { key, was: KeyDetail { summary: it, .. }, .. }: &Released) -> String {
-    let outcome = it.url.as_deref().or(it.reason.as_deref()).map(|text| format!(": {}", printable(text)));
-    let (alias, state, outcome) = (printable(&it.alias), it.state.as_str(), outcome.unwrap_or_default());
+pub fn released(Released { key, was: KeyDetail { summary, .. }, .. }: &Released) -> String {
+    let outcome = summary.url.as_deref().or(summary.reason.as_deref()).map(|text| format!(": {}", printable(text)));
+    let (alias, state, outcome) = (printable(&summary.alias), summary.state.as_str(), outcome.unwrap_or_default());
     format!("Released `{alias}` ({key}). Its next request counts as the first.\nIt was {state}{outcome}")
 }
 
-fn ways_on(KeySummary { key, state, has_lookup, .. }: &KeySummary) -> String {
+fn next_steps(KeySummary { key, state, has_lookup, .. }: &KeySummary) -> String {
     if *state != StateName::Unknown {
         return String::new();
     }

@@ -1,16 +1,16 @@
 //! `oncegate store`: export, import and verify.
 
-mod output;
-mod source;
-mod target;
+mod handle;
+mod reader;
+mod writer;
 
 use std::path::{Path, PathBuf};
 
-use output::Output;
-use source::{Reader, Source};
-use target::{Access, StoreFlags, Target};
+use handle::{OpenMode, StoreFlags, StoreHandle};
+use reader::{ExportReader, ExportStream};
+use writer::ExportWriter;
 
-use super::{Failure, Result, block_on, print, terminal::printable};
+use super::{CliError, Result, block_on, print, terminal::printable};
 use crate::{
     store::{
         StoreError,
@@ -62,57 +62,63 @@ pub fn run(args: &Args) -> Result {
     logs::init("warn");
     block_on(None, async {
         if let Command::Verify { file: Some(file), json } = &args.command {
-            let source = Source::file(Some(file))?;
-            return report_intact(&source.name.clone(), Reader::new(source, "checking").skim().await?, *json);
+            let stream = ExportStream::file(Some(file))?;
+            return report_intact(&stream.name.clone(), ExportReader::new(stream, "checking").verify().await?, *json);
         }
-        let access = match &args.command {
-            Command::Export { salvage: true, .. } => Access::Salvage,
-            Command::Import { file, .. } => check_first(file.as_deref()).await.map(|()| Access::Write)?,
-            _ => Access::Read,
-        };
-        let target = args.store.target(access).await?;
-        let result = match &args.command {
-            Command::Export { file, .. } => export(&target, file.as_deref()).await,
-            Command::Import { file, caller_secret, json } => {
-                import(&target, file.as_deref(), *caller_secret, *json).await
+        let mode = match &args.command {
+            Command::Export { salvage: true, .. } => OpenMode::Salvage,
+            Command::Import { file, .. } => {
+                verify_before_import(file.as_deref()).await?;
+                OpenMode::Write
             }
-            Command::Verify { json, .. } => verify(&target, *json).await,
+            _ => OpenMode::Read,
         };
-        target.close().await;
+        let store = args.store.open(mode).await?;
+        let result = match &args.command {
+            Command::Export { file, .. } => export(&store, file.as_deref()).await,
+            Command::Import { file, caller_secret, json } => {
+                import(&store, file.as_deref(), *caller_secret, *json).await
+            }
+            Command::Verify { json, .. } => verify(&store, *json).await,
+        };
+        store.close().await;
         result
     })
 }
 
-async fn export(target: &Target, file: Option<&Path>) -> Result {
-    let mut output = Output::open(file)?;
-    let mut reader = Reader::new(target.export().await?, "exporting");
-    while let Some(part) = reader.next().await? {
-        output.write(&part.bytes)?;
+async fn export(store: &StoreHandle, file: Option<&Path>) -> Result {
+    let mut writer = ExportWriter::open(file)?;
+    let mut reader = ExportReader::new(store.export().await?, "exporting");
+    while let Some(chunk) = reader.next().await? {
+        writer.write(&chunk.bytes)?;
     }
-    output.finish()?;
-    eprintln!("Exported {} from {}.", reader.finish(), target.name);
+    writer.finish()?;
+    eprintln!("Exported {} from {}.", reader.finish(), store.name);
     Ok(())
 }
 
-/// A file is read twice, so that nothing of a bad one is imported. A pipe can only be checked as it comes.
-async fn check_first(file: Option<&Path>) -> Result {
-    // A named pipe that was opened and closed again would lose its writer.
+/// Reads a file once before the import, so that nothing of a bad one is imported. A pipe is verified as it is imported.
+async fn verify_before_import(file: Option<&Path>) -> Result {
+    // Opening and closing a named pipe would make its writer exit.
     if file.is_some_and(|file| file.exists() && !file.is_file()) {
         return Ok(());
     }
-    let source = Source::file(file)?;
+    let stream = ExportStream::file(file)?;
     if file.is_some_and(Path::is_file) {
-        Reader::new(source, "checking").skim().await.map_err(|failure| failure.and("Nothing was imported"))?;
+        ExportReader::new(stream, "checking")
+            .verify()
+            .await
+            .map_err(|error| error.with_note("Nothing was imported"))?;
     }
     Ok(())
 }
 
-async fn import(target: &Target, file: Option<&Path>, secret: Option<WhichSecret>, json: bool) -> Result {
-    let (mut reader, mut imported) = (Reader::new(Source::file(file)?, "importing"), Imported::default());
+async fn import(store: &StoreHandle, file: Option<&Path>, secret: Option<WhichSecret>, json: bool) -> Result {
+    let (mut reader, mut imported) = (ExportReader::new(ExportStream::file(file)?, "importing"), Imported::default());
     let outcome: Result = async {
-        while let Some(part) = reader.next().await? {
-            if let Some((header, items)) = part.checked {
-                imported.merge(target.import(&header, items, secret).await?);
+        while let Some(chunk) = reader.next().await? {
+            if let Some((header, items)) = chunk.verified {
+                imported.merge(store.import(&header, items, secret).await?);
             }
         }
         Ok(())
@@ -120,41 +126,41 @@ async fn import(target: &Target, file: Option<&Path>, secret: Option<WhichSecret
     .await;
     let (totals, Imported { added, same, different, differences }) = (reader.finish(), &imported);
     match outcome {
-        Err(failure) if *added > 0 => {
-            Err(failure.and(&format!("Items added before that: {added}; run the import again to add the rest")))
+        Err(error) if *added > 0 => {
+            Err(error.with_note(&format!("Items added before that: {added}; run the import again to add the rest")))
         }
-        Err(failure) => Err(failure),
+        Err(error) => Err(error),
         Ok(()) if json => print(serde_json::json!(imported)),
-        Ok(()) => print(format_args!("Read {totals}. Items added to {}: {added}; there already: {same}.", target.name)),
+        Ok(()) => print(format_args!("Read {totals}. Items added to {}: {added}; there already: {same}.", store.name)),
     }?;
     if *different == 0 {
         return Ok(());
     }
     let named: String = differences.iter().map(|name| format!("\n  {}", printable(name))).collect();
-    Err(Failure::Other(format!(
+    Err(CliError::Other(format!(
         "{different} item(s) were left out, because the store has something else in their place. To take a key from \
          the export, release it and import again. They include:{named}"
     )))
 }
 
-async fn verify(target: &Target, json: bool) -> Result {
-    report_intact(&target.name, Reader::new(target.export().await?, "checking").skim().await?, json)
+async fn verify(store: &StoreHandle, json: bool) -> Result {
+    report_intact(&store.name, ExportReader::new(store.export().await?, "checking").verify().await?, json)
 }
 
 fn report_intact(name: &str, totals: Totals, json: bool) -> Result {
     if json { print(serde_json::json!(totals)) } else { print(format_args!("Intact: {name} holds {totals}.")) }
 }
 
-impl Failure {
-    fn and(self, more: &str) -> Self {
+impl CliError {
+    fn with_note(self, note: &str) -> Self {
         match self {
-            Self::Other(message) => Self::Other(format!("{}. {more}", message.trim_end_matches('.'))),
+            Self::Other(message) => Self::Other(format!("{}. {note}", message.trim_end_matches('.'))),
             usage => usage,
         }
     }
 }
 
-impl From<StoreError> for Failure {
+impl From<StoreError> for CliError {
     fn from(error: StoreError) -> Self {
         Self::Other(error.to_string())
     }

@@ -1,4 +1,4 @@
-//! The API's routes and their OpenAPI description, which are made together so that they cannot drift apart.
+//! The API's routes and their OpenAPI description, which are built together so that they cannot drift apart.
 //!
 //! ```ignore
 //! api.add(Operation::get("/api/keys", "listKeys", "List keys").query::<KeyQuery>().returns::<KeyPage>(), list)
@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Admin, ApiError, Result,
-    error::{PROBLEM_JSON, Problem},
+    error::{PROBLEM_JSON, ProblemBody},
 };
 
 const JSON: &str = "application/json";
@@ -37,7 +37,7 @@ pub struct Operation {
     schemas: Map<String, Value>,
 }
 
-/// A JSON body, whatever its Content-Type says, since `curl -d` calls everything a form. No body counts as `{}`.
+/// A JSON body. Content-Type is ignored, since `curl -d` labels everything as a form. An empty body counts as `{}`.
 pub struct JsonBody<T>(pub T);
 
 impl Api {
@@ -49,9 +49,9 @@ impl Api {
     }
 
     pub fn into_router(mut self) -> Router<Admin> {
-        let itself = Operation::get("/api/openapi.json", "describe", "This description").returns_raw(JSON);
-        self.paths[itself.path]["get"] = itself.description;
-        self.schemas.extend(itself.schemas);
+        let own = Operation::get("/api/openapi.json", "describe", "This description").returns_raw(JSON);
+        self.paths[own.path]["get"] = own.description;
+        self.schemas.extend(own.schemas);
         let document = json!({
             "openapi": "3.1.0",
             "info": { "title": "oncegate admin API", "version": env!("CARGO_PKG_VERSION") },
@@ -62,7 +62,7 @@ impl Api {
                 "schemas": self.schemas,
             },
         });
-        self.router.route(itself.path, get(Json(document)))
+        self.router.route(own.path, get(Json(document)))
     }
 }
 
@@ -82,7 +82,7 @@ impl Operation {
             .collect();
         let description = json!({ "operationId": id, "summary": summary, "parameters": parameters });
         let mut operation = Self { method, path, description, schemas: Map::new() };
-        let problem = operation.schema::<Problem>();
+        let problem = operation.schema::<ProblemBody>();
         operation.responds("default", "An error", PROBLEM_JSON, problem)
     }
 
@@ -99,7 +99,7 @@ impl Operation {
         self
     }
 
-    /// A [`JsonBody`], which may be left out if `T` has no required field.
+    /// Describes a [`JsonBody`], which may be left out if `T` has no required field.
     pub fn body<T: JsonSchema>(mut self) -> Self {
         let required = schemars::schema_for!(T).get("required").is_some();
         let schema = self.schema::<T>();
@@ -147,7 +147,7 @@ impl<T: DeserializeOwned> FromRequest<Admin> for JsonBody<T> {
 
     async fn from_request(request: Request, admin: &Admin) -> Result<Self> {
         let body = Bytes::from_request(request, admin).await;
-        let body = body.map_err(|refusal| ApiError::new(refusal.status(), "request_invalid", refusal.body_text()))?;
+        let body = body.map_err(|error| ApiError::new(error.status(), "request_invalid", error.body_text()))?;
         let parsed = serde_json::from_slice(if body.trim_ascii().is_empty() { b"{}" } else { &body });
         parsed.map(Self).map_err(|error| ApiError::invalid(format!("The body is not the JSON expected here: {error}.")))
     }

@@ -1,4 +1,4 @@
-//! Finding keys.
+//! Reading one key, and listing or searching for keys.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,7 +7,7 @@ use super::{KeyDetail, KeyPage, KeySummary};
 use crate::{
     admin::{
         Admin, ApiError, Result,
-        query::{given, page_size, stored_name},
+        query::{non_empty, page_size, parse_parameter, stored_route_name},
     },
     config::Config,
     document::normalize,
@@ -17,8 +17,8 @@ use crate::{
     telemetry::metrics::timed_store,
 };
 
-/// Records carry their stored answers, so few are read at a time.
-const BATCH: usize = 128;
+/// Key records include their stored answers and can be large, so only this many are read at a time.
+const BATCH_SIZE: usize = 128;
 
 /// An empty parameter counts as absent. A misspelt one is an error, since it would otherwise select every key.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -42,35 +42,35 @@ pub struct KeyQuery {
 impl Admin {
     pub async fn key(&self, key: Key) -> Result<KeyDetail> {
         let record = timed_store("get", self.store.get(key)).await?.ok_or(OperatorError::NoSuchKey)?;
-        Ok(KeyDetail::of(key, &record, &self.config.load()))
+        Ok(KeyDetail::new(key, &record, &self.config.load()))
     }
 
     pub async fn keys(&self, query: &KeyQuery) -> Result<KeyPage> {
         let config = self.config.load_full();
         let (mut filter, limit) = (query.filter(&config)?, page_size(&query.limit)?);
-        let namespace = given(&query.namespace).map(normalize);
+        let namespace = non_empty(&query.namespace).map(normalize);
         let in_namespace = |record: &KeyRecord| namespace.is_none() || record.metadata.namespace == namespace;
 
-        if let Some(search) = given(&query.search) {
+        if let Some(search) = non_empty(&query.search) {
             if let Ok(key) = search.parse()
                 && let Some(record) = timed_store("get", self.store.get(key)).await?
             {
-                let found = (filter.matches(&record) && in_namespace(&record)).then_some(&record);
-                return Ok(KeyPage {
-                    keys: found.iter().map(|it| KeySummary::of(key, it, &config)).collect(),
-                    next: None,
-                });
+                let mut page = KeyPage::default();
+                if filter.matches(&record) && in_namespace(&record) {
+                    page.keys.push(KeySummary::new(key, &record, &config));
+                }
+                return Ok(page);
             }
             filter.alias = Some(normalize(search));
         }
 
-        // One key more than the page shows whether there is another page.
+        // Fetch one extra key to learn whether there is another page.
         let mut keys = Vec::new();
-        filter.limit = if namespace.is_some() { BATCH } else { BATCH.min(limit + 1) };
+        filter.limit = if namespace.is_some() { BATCH_SIZE } else { BATCH_SIZE.min(limit + 1) };
         while keys.len() <= limit {
             let batch = timed_store("list", self.store.list(&filter)).await?;
             let wanted = batch.iter().filter(|(_, record)| in_namespace(record));
-            keys.extend(wanted.map(|(key, record)| KeySummary::of(*key, record, &config)));
+            keys.extend(wanted.map(|(key, record)| KeySummary::new(*key, record, &config)));
             match batch.get(filter.limit - 1) {
                 Some((last, _)) => filter.after = Some(*last),
                 None => break,
@@ -84,15 +84,14 @@ impl Admin {
 
 impl KeyQuery {
     fn filter(&self, config: &Config) -> Result<KeyFilter> {
-        if given(&self.alias).and(given(&self.search)).is_some() {
+        if non_empty(&self.alias).is_some() && non_empty(&self.search).is_some() {
             return Err(ApiError::invalid("Give `alias` or `search`, not both."));
         }
-        let invalid = |name: &'static str| move |fault: String| ApiError::invalid(format!("Bad `{name}`: {fault}."));
         Ok(KeyFilter {
-            state: given(&self.state).map(str::parse).transpose().map_err(invalid("state"))?,
-            route: given(&self.route).map(|name| stored_name(config, name)),
-            alias: given(&self.alias).map(normalize),
-            after: given(&self.after).map(str::parse).transpose().map_err(invalid("after"))?,
+            state: parse_parameter("state", &self.state, str::parse)?,
+            route: non_empty(&self.route).map(|name| stored_route_name(config, name)),
+            alias: non_empty(&self.alias).map(normalize),
+            after: parse_parameter("after", &self.after, str::parse)?,
             limit: 0,
         })
     }

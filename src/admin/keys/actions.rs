@@ -1,4 +1,4 @@
-//! An operator's three actions on a key. Each leaves an audit line, whether it is taken or refused.
+//! An operator's three actions on a key. Each writes an audit line, whether it succeeds or is refused.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::{
     upstream::headers::strip_hop_by_hop,
 };
 
-const LONGEST_TEXT: usize = 4096;
+const MAX_TEXT_LENGTH: usize = 4096;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -30,14 +30,15 @@ pub struct Adopt {
     /// What the key's sender is to be given: an http or https URL, or a path.
     pub url: String,
     /// The record's id in the CMS, which `recheck` needs.
-    pub id: Option<RecordId>,
+    pub id: Option<ResourceId>,
     /// Refuse unless the key is still in this state.
     pub if_state: Option<StateName>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`id` is neither text nor a whole number")]
-pub enum RecordId {
+#[schemars(rename = "RecordId")]
+pub enum ResourceId {
     Text(String),
     Number(u64),
 }
@@ -51,12 +52,13 @@ pub struct Release {
 
 impl Admin {
     pub async fn reconcile(&self, key: Key, Reconcile { headers }: Reconcile) -> Result<KeyDetail> {
-        let (engine, viewer) = (self.engine.clone(), lent_credentials(headers)?);
-        self.audited("reconcile", key, async move { engine.reconcile(key, viewer.as_ref()).await }).await
+        let (engine, credentials) = (self.engine.clone(), lookup_credentials(headers)?);
+        self.audited("reconcile", key, async move { engine.reconcile(key, credentials.as_ref()).await }).await
     }
 
     pub async fn adopt(&self, key: Key, Adopt { url, id, if_state }: Adopt) -> Result<KeyDetail> {
-        let (engine, url, id) = (self.engine.clone(), checked_url(&url)?.to_owned(), id.map(checked_id).transpose()?);
+        let (url, id) = (validate_url(&url)?.to_owned(), id.map(validate_id).transpose()?);
+        let engine = self.engine.clone();
         self.audited("adopt", key, async move { engine.adopt(key, &url, id.as_deref(), if_state).await }).await
     }
 
@@ -66,7 +68,7 @@ impl Admin {
         Ok(Released { key: key.to_string(), state: "free".into(), was })
     }
 
-    /// The line describes the record that `change` returns. After a release, nothing else does.
+    /// Runs `change`, and logs the record that it returns. After a release, that line is the only trace of the record.
     async fn audited(
         &self,
         action: &'static str,
@@ -74,28 +76,31 @@ impl Admin {
         change: impl Future<Output = std::result::Result<KeyRecord, OperatorError>> + Send + 'static,
     ) -> Result<KeyDetail> {
         let config = self.config.load_full();
-        self.complete(async move {
+        self.run_to_completion(async move {
             let record = change.await.map_err(ApiError::from).inspect_err(|error| {
                 tracing::info!(target: "audit", action, %key, result = error.code, "audit");
             })?;
-            let detail = KeyDetail::of(key, &record, &config);
-            let it = &detail.summary;
-            let (was, state) =
-                if action == "release" { (Some(it.state.as_str()), "free") } else { (None, it.state.as_str()) };
+            let detail = KeyDetail::new(key, &record, &config);
+            let summary = &detail.summary;
+            let (was, state) = if action == "release" {
+                (Some(summary.state.as_str()), "free")
+            } else {
+                (None, summary.state.as_str())
+            };
             tracing::info!(
                 target: "audit",
                 action,
                 %key,
                 result = "ok",
-                route = it.route,
-                namespace = it.namespace,
-                alias = it.alias,
+                route = summary.route,
+                namespace = summary.namespace,
+                alias = summary.alias,
                 was,
                 state,
-                url = it.url,
-                id = it.id,
-                reason = it.reason,
-                created_at = it.created_at,
+                url = summary.url,
+                id = summary.id,
+                reason = summary.reason,
+                created_at = summary.created_at,
                 "audit"
             );
             Ok(detail)
@@ -104,15 +109,15 @@ impl Admin {
     }
 }
 
-/// An adopted URL is replayed for good, so a slip of the hand is worth catching.
-pub fn checked_url(url: &str) -> Result<&str> {
+/// An adopted URL is replayed for as long as the key lives, so typing mistakes are worth catching.
+pub fn validate_url(url: &str) -> Result<&str> {
     let url = url.trim();
-    let is_whole = url.starts_with('/') || is_web_url(url);
-    if is_whole && url.len() <= LONGEST_TEXT && !url.contains(|c: char| c.is_control() || c.is_whitespace()) {
+    let is_absolute = url.starts_with('/') || is_web_url(url);
+    if is_absolute && url.len() <= MAX_TEXT_LENGTH && !url.contains(|c: char| c.is_control() || c.is_whitespace()) {
         return Ok(url);
     }
     Err(ApiError::invalid(format!(
-        "The URL must begin with https://, http:// or /, hold no spaces, and be at most {LONGEST_TEXT} bytes long."
+        "The URL must begin with https://, http:// or /, hold no spaces, and be at most {MAX_TEXT_LENGTH} bytes long."
     )))
 }
 
@@ -121,23 +126,27 @@ pub fn is_web_url(url: &str) -> bool {
     url.split_once("://").is_some_and(|(scheme, rest)| is_web(scheme) && !rest.is_empty())
 }
 
-fn checked_id(id: RecordId) -> Result<String> {
+fn validate_id(id: ResourceId) -> Result<String> {
     match id {
-        RecordId::Number(number) => Ok(number.to_string()),
-        RecordId::Text(text) if (1..=LONGEST_TEXT).contains(&text.trim().len()) && !text.contains(char::is_control) => {
+        ResourceId::Number(number) => Ok(number.to_string()),
+        ResourceId::Text(text)
+            if (1..=MAX_TEXT_LENGTH).contains(&text.trim().len()) && !text.contains(char::is_control) =>
+        {
             Ok(text.trim().to_owned())
         }
-        RecordId::Text(_) => Err(ApiError::invalid(format!("The id must be 1 to {LONGEST_TEXT} bytes of plain text."))),
+        ResourceId::Text(_) => {
+            Err(ApiError::invalid(format!("The id must be 1 to {MAX_TEXT_LENGTH} bytes of plain text.")))
+        }
     }
 }
 
-fn lent_credentials(lent: BTreeMap<String, String>) -> Result<Option<Head>> {
+fn lookup_credentials(given: BTreeMap<String, String>) -> Result<Option<Head>> {
     let header = |(name, value): (String, String)| {
         let parsed = name.trim().parse::<HeaderName>().ok().zip(value.trim().parse::<HeaderValue>().ok());
-        // Neither part is quoted: a slip can put the secret in either.
+        // The message quotes neither name nor value, because a typing mistake can put the secret in either.
         parsed.ok_or_else(|| ApiError::invalid("A header's name or value holds a character that HTTP does not allow."))
     };
-    let mut headers = lent.into_iter().map(header).collect::<Result<HeaderMap>>()?;
+    let mut headers = given.into_iter().map(header).collect::<Result<HeaderMap>>()?;
     strip_hop_by_hop(&mut headers);
     Ok((!headers.is_empty()).then(|| Head::new(Method::GET, b"/", headers)))
 }
@@ -145,11 +154,8 @@ fn lent_credentials(lent: BTreeMap<String, String>) -> Result<Option<Head>> {
 impl From<OperatorError> for ApiError {
     fn from(error: OperatorError) -> Self {
         let text = error.to_string();
-        let detail = format!(
-            "{}{}.",
-            text.chars().take(1).collect::<String>().to_uppercase(),
-            text.get(1..).unwrap_or_default()
-        );
+        let (first, rest) = text.split_at_checked(1).unwrap_or(("", &text));
+        let detail = format!("{}{rest}.", first.to_uppercase());
         match error {
             OperatorError::NoSuchKey => Self::not_found(detail),
             OperatorError::InFlight => Self::conflict("in_flight", detail),

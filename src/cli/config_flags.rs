@@ -1,13 +1,13 @@
-//! The flags that say what the gate guards. Flags beat `ONCEGATE_*` variables, which beat the file.
+//! The flags that configure the gate. Flags override `ONCEGATE_*` variables, which override the file.
 
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 
-use super::{Failure, Result};
+use super::{CliError, Result};
 use crate::config::{Config, Override, Sources};
 
-const WAYS: &str = "Say what to guard, in one of these ways:
+const USAGE_HINT: &str = "Say what to guard, in one of these ways:
   oncegate serve --upstream URL --path /articles     POSTs to a path, keyed on the body's alias
   oncegate serve --upstream URL --preset wordpress   or ghost, coredna, blogent
   oncegate serve --upstream URL --idempotency-key    any write that carries that header
@@ -15,7 +15,7 @@ const WAYS: &str = "Say what to guard, in one of these ways:
 To see it work first, run `oncegate demo`.";
 
 #[derive(clap::Args, Clone, Debug, Default)]
-pub struct Setup {
+pub struct ConfigFlags {
     /// The configuration file
     #[arg(long, short, value_name = "FILE", env = "ONCEGATE_CONFIG")]
     config: Option<PathBuf>,
@@ -51,15 +51,15 @@ pub struct Setup {
     retired_route: Vec<String>,
 }
 
-impl Setup {
-    /// The configuration, which must have something to guard.
+impl ConfigFlags {
+    /// Loads the configuration, and refuses one that has nothing to guard.
     pub fn load(&self) -> Result<Config> {
         if self.config.is_none() && self.upstream.is_none() {
-            return Err(Failure::Usage(format!("neither --upstream nor --config is given. {WAYS}")));
+            return Err(CliError::Usage(format!("neither --upstream nor --config is given. {USAGE_HINT}")));
         }
         let config = self.sources().load()?;
         if config.all_routes().next().is_none() {
-            return Err(Failure::Usage(format!("there is nothing to guard. {WAYS}")));
+            return Err(CliError::Usage(format!("there is nothing to guard. {USAGE_HINT}")));
         }
         Ok(config)
     }
