@@ -1,7 +1,7 @@
 //! The parts of a replay and a create, one by one: `cargo bench --features bench --bench parts`.
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use oncegate::bench::{Creates, Store};
+use oncegate::bench::{RequestBench, StoreBench};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -9,7 +9,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn identity(criterion: &mut Criterion) {
     for size in [2000, 60_000] {
         // Too many different ones for the gate to remember.
-        let (mut new, mut same) = (Creates::new(size, 512), Creates::new(size, 1));
+        let (mut new, mut same) = (RequestBench::new(size, 512), RequestBench::new(size, 1));
         let mut group = criterion.benchmark_group(format!("{} KB", size / 1000));
         group.throughput(Throughput::Bytes(size as u64));
         group.bench_function("parse", |bencher| bencher.iter(|| new.parse()));
@@ -21,7 +21,7 @@ fn identity(criterion: &mut Criterion) {
 
 fn store(criterion: &mut Criterion) {
     let folder = tempfile::tempdir().expect("a temporary folder");
-    let mut store = Store::in_folder(folder.path());
+    let mut store = StoreBench::in_folder(folder.path());
     criterion.bench_function("sled: claim and record", |bencher| bencher.iter(|| store.create()));
     criterion.bench_function("sled: read", |bencher| bencher.iter(|| store.read()));
 }

@@ -1,4 +1,4 @@
-//! What `benches/parts.rs` times. It exists only with the `bench` feature, and is no part of the library's promise.
+//! The operations that `benches/parts.rs` times. They exist only with the `bench` feature, and are not a stable API.
 
 use std::{iter::Cycle, path::Path, time::Duration, vec::IntoIter};
 
@@ -16,13 +16,13 @@ use crate::{
     store::{self, Location, SharedStore},
 };
 
-/// Creates of one size, taken in turn.
-pub struct Creates {
+/// Cycles through create requests of one size.
+pub struct RequestBench {
     config: Config,
     bodies: Cycle<IntoIter<Bytes>>,
 }
 
-impl Creates {
+impl RequestBench {
     pub fn new(size: usize, different: usize) -> Self {
         const PARAGRAPH: &str =
             "<p>The spring range is here. Read <a href=\"/range\">the whole story</a>, or come by and see it.</p>\n";
@@ -55,13 +55,13 @@ impl Creates {
     }
 }
 
-pub struct Store {
+pub struct StoreBench {
     runtime: tokio::runtime::Runtime,
     store: SharedStore,
     created: u64,
 }
 
-impl Store {
+impl StoreBench {
     pub fn in_folder(folder: &Path) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
         let store = runtime.block_on(store::open(&Location::Sled(folder.join("data")))).expect("a store");
@@ -70,7 +70,7 @@ impl Store {
         store
     }
 
-    /// The two durable writes of one create.
+    /// Makes the two durable writes of one create.
     pub fn create(&mut self) {
         let (key, attempt, now) = (key(self.created), AttemptId(self.created.to_le_bytes()), self.store.now());
         self.created += 1;

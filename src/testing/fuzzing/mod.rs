@@ -1,4 +1,4 @@
-//! What the fuzz targets in `fuzz/` call. Each takes any bytes, and panics only on a fault.
+//! The bodies of the fuzz targets in `fuzz/`. Each takes any bytes, and panics only if it finds a bug.
 
 mod request;
 mod settings;
@@ -14,8 +14,8 @@ pub use settings::config;
 pub use stored::stored;
 pub use webhook::signature;
 
-/// Reads a first line, headers, a blank line and a body, and skips what a header cannot hold.
-fn message(input: &[u8]) -> (&[u8], HeaderMap, Bytes) {
+/// Reads a first line, headers, a blank line and a body, and skips lines that are not valid headers.
+fn parse_message(input: &[u8]) -> (&[u8], HeaderMap, Bytes) {
     let end = memchr::memmem::find(input, b"\n\n").unwrap_or(input.len());
     let mut lines = input[..end].split(|&byte| byte == b'\n');
     let first = lines.next().unwrap_or_default();

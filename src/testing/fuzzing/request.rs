@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use http::Method;
 
-use super::message;
+use super::parse_message;
 use crate::{
     config::{Config, Size, Sources},
     document::{FieldPath, Json},
@@ -28,7 +28,7 @@ routes:
 
 /// The first line names a field. Headers and a body follow.
 pub fn body(input: &[u8]) {
-    let (field, headers, sent) = message(input);
+    let (field, headers, sent) = parse_message(input);
     let Ok(field) = String::from_utf8_lossy(field).parse::<FieldPath>() else { return };
     Json::parse_after_noise(&sent);
     let request = Request::new(Head::new(Method::POST, b"/", headers), sent, LIMIT);
@@ -36,7 +36,7 @@ pub fn body(input: &[u8]) {
     request.get(&source);
     request.fingerprint(&[source], &Credentials::of(&request.head, None), false);
     if let Content::Json(json) = &request.content {
-        agrees_with_serde(json);
+        assert_agrees_with_serde(json);
         for compare in
             [Compare::Equal, Compare::Caseless, Compare::Contains, Compare::Slug, Compare::Html, Compare::AnyOf]
         {
@@ -44,15 +44,15 @@ pub fn body(input: &[u8]) {
             assert!(Check::new(field.clone(), compare, &texts).passes(json), "a record fails its own {compare:?}");
         }
     }
-    // A stamp's field comes from the configuration, and is a plain one.
+    // A stamp's field comes from the configuration, so only short and simple paths are tried.
     if field.steps().len() < 8 && field.to_string().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.') {
         for placement in [Placement::Set, Placement::Append] {
-            stamp_can_be_read(&request, &field, placement);
+            assert_stamp_is_readable(&request, &field, placement);
         }
     }
 }
 
-fn agrees_with_serde(json: &Json) {
+fn assert_agrees_with_serde(json: &Json) {
     match serde_json::from_slice(json.bytes()) {
         Ok(serde_json::Value::Array(items)) => {
             let read: Vec<serde_json::Value> = json
@@ -67,7 +67,7 @@ fn agrees_with_serde(json: &Json) {
     }
 }
 
-fn stamp_can_be_read(request: &Request, field: &FieldPath, placement: Placement) {
+fn assert_stamp_is_readable(request: &Request, field: &FieldPath, placement: Placement) {
     let Some(stamped) = request.stamped(field, MARK, placement) else { return };
     assert!(!matches!(stamped.content, Content::Unreadable(_)), "a stamp broke the body");
     let fields = stamped.get(&Source::Body(field.clone()));
@@ -77,12 +77,12 @@ fn stamp_can_be_read(request: &Request, field: &FieldPath, placement: Placement)
     );
 }
 
-/// An HTTP request, with line feeds for line ends and no version.
+/// The input is an HTTP request whose lines end in a line feed, and whose first line has no version.
 pub fn head(input: &[u8]) {
     static ROUTES: LazyLock<Arc<Config>> =
         LazyLock::new(|| Sources::default().load_text("gate.yaml", CONFIG).expect("it is valid").into());
 
-    let (line, headers, sent) = message(input);
+    let (line, headers, sent) = parse_message(input);
     let Some((method, target)) = memchr::memchr(b' ', line).map(|at| (&line[..at], &line[at + 1..])) else { return };
     let Ok(method) = Method::from_bytes(method) else { return };
     let may_override = may_override_method(target, &headers);

@@ -15,15 +15,19 @@ pub fn config(input: &[u8]) {
     let line = text.lines().next().unwrap_or_default();
     let _ = line.parse::<PathPattern>();
     if let Ok(template) = line.parse::<Template>() {
-        let _ = (template.to_string(), template.render_each(&Echo(text)), template.key_pieces(&Echo(text)));
-        let target = template.render_target(&Echo(text)).unwrap_or_default();
+        let _ = (
+            template.to_string(),
+            template.render_each(&ConstantValues(text)),
+            template.key_pieces(&ConstantValues(text)),
+        );
+        let target = template.render_target(&ConstantValues(text)).unwrap_or_default();
         assert!(target.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#'), "{target}");
     }
 }
 
-struct Echo<'a>(&'a str);
+struct ConstantValues<'a>(&'a str);
 
-impl Values for Echo<'_> {
+impl Values for ConstantValues<'_> {
     fn get(&self, _: &Source) -> Vec<Field> {
         vec![Field::Text(self.0.chars().take(40).collect())]
     }

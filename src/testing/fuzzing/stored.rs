@@ -12,13 +12,13 @@ use crate::{
     },
 };
 
-/// The input is read as a stored record, as an export, and as lines of items, which needs no hash to be right.
+/// Reads the input as a stored record, as an export, and as bare lines of items, which get past the export's checksums.
 pub fn stored(input: &[u8]) {
     if let Ok(record) = decode_record(Key([0; 32]), &Bytes::copy_from_slice(input)) {
-        use_record(&record);
+        exercise_record(&record);
     }
-    let piece = usize::from(input.last().copied().unwrap_or_default()) + 1;
-    assert_eq!(import(input, piece).ok(), import(input, usize::MAX).ok(), "the size of the pieces matters");
+    let chunk_size = usize::from(input.last().copied().unwrap_or_default()) + 1;
+    assert_eq!(import(input, chunk_size).ok(), import(input, usize::MAX).ok(), "the result depends on the chunk size");
 
     let items: Vec<Item> =
         input.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect();
@@ -26,22 +26,22 @@ pub fn stored(input: &[u8]) {
     for item in &items {
         encoder.push(item);
         if let Item::Key { record, .. } = item {
-            use_record(record);
+            exercise_record(record);
         }
     }
-    assert_eq!(import(&encoder.finish(), piece), Ok(items));
+    assert_eq!(import(&encoder.finish(), chunk_size), Ok(items));
 }
 
-fn import(export: &[u8], piece: usize) -> Result<Vec<Item>, DecodeError> {
+fn import(export: &[u8], chunk_size: usize) -> Result<Vec<Item>, DecodeError> {
     let (mut decoder, mut items) = (Decoder::default(), Vec::new());
-    for piece in export.chunks(piece) {
-        items.extend(decoder.push(piece)?);
+    for chunk in export.chunks(chunk_size) {
+        items.extend(decoder.push(chunk)?);
     }
     items.extend(decoder.finish()?.1);
     Ok(items)
 }
 
-fn use_record(record: &KeyRecord) {
+fn exercise_record(record: &KeyRecord) {
     let stored = encode_record(record).expect("it is small");
     assert_eq!(decode_record(Key([0; 32]), &stored.into()).ok().as_ref(), Some(record));
 

@@ -1,6 +1,6 @@
 use std::{fs, path::Path};
 
-/// Seeds start a fuzzer off, and keep each input that once showed a fault.
+/// The seeds are a fuzzer's first inputs, and include each input that once showed a bug.
 fn run_seeds(name: &str, target: fn(&[u8])) {
     let seeds = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(name)).unwrap();
     let seeds: Vec<_> = seeds.map(|seed| fs::read(seed.unwrap().path()).unwrap()).collect();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::message;
+use super::parse_message;
 use crate::{
     inbox::Revision,
     ledger::Timestamp,
@@ -14,7 +14,7 @@ const SECRETS: [&str; 2] = ["whsec_Zmlyc3Qgc2VjcmV0", "whsec_c2Vjb25kIHNlY3JldA"
 
 /// The first line is a sender and a target. Headers and a body follow.
 pub fn signature(input: &[u8]) {
-    let (line, mut headers, body) = message(input);
+    let (line, mut headers, body) = parse_message(input);
     if let Ok(revision) = String::from_utf8_lossy(&body).parse::<Revision>() {
         assert_eq!(revision.to_string().parse(), Ok(revision), "a stored revision reads as another");
     }

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::{seeded, spell, value};
+use super::{fixed_seed, random_json_text, value};
 use crate::document::{Field, FieldPath, Json, Step};
 
 fn assert_reads_as(json: &Json, expected: &Value) {
@@ -27,17 +27,17 @@ fn canonical(text: String) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(fixed_seed())]
 
     #[test]
     fn every_field_reads_as_serde_json_reads_it(value in value(), seed: u64) {
-        let text = spell(&value, seed);
+        let text = random_json_text(&value, seed);
         assert_reads_as(&Json::parse(&text.clone().into()).unwrap(), &serde_json::from_str(&text).unwrap());
     }
 
     #[test]
     fn spelling_never_counts(value in value(), seed: u64) {
-        prop_assert_eq!(canonical(spell(&value, seed)), canonical(value.to_string()));
+        prop_assert_eq!(canonical(random_json_text(&value, seed)), canonical(value.to_string()));
     }
 
     #[test]
@@ -46,7 +46,7 @@ proptest! {
         for (at, letter) in text.char_indices() {
             let edited = [&text[..at], &text[at + letter.len_utf8()..]].concat();
             let Ok(meaning) = serde_json::from_str::<Value>(&edited) else { continue };
-            // Digits count as they are written, and a repeated name counts twice.
+            // The canonical form keeps a number's digits and repeated names, so skip edits that serde_json normalises.
             let rewritten = meaning.to_string();
             if rewritten == edited {
                 prop_assert_eq!(canonical(edited) == before, meaning == value);

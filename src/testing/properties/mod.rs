@@ -1,4 +1,4 @@
-//! Properties that hold for any request, tried on generated ones. The seed is fixed; `PROPTEST_CASES` asks for more.
+//! Property tests on generated requests. The seed is fixed, and `PROPTEST_CASES` sets the number of cases.
 
 mod identity;
 mod json;
@@ -10,11 +10,11 @@ mod templates;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::Value;
 
-fn seeded() -> ProptestConfig {
+fn fixed_seed() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
-/// Short text, rich in what means something to one of the formats.
+/// Short text with many characters that are special in JSON, forms, paths or templates.
 fn text() -> impl Strategy<Value = String> + Clone {
     let marks: Vec<char> = "ab AB1\"\\/{}[],:;.&=+%#?-\n\té\u{301}я😀".chars().collect();
     let letter = prop_oneof![4 => prop::sample::select(marks), 1 => any::<char>()];
@@ -43,7 +43,7 @@ fn value() -> impl Strategy<Value = Value> {
 }
 
 /// `value` as JSON, with the white space, escapes and member order that `seed` picks.
-fn spell(value: &Value, seed: u64) -> String {
+fn random_json_text(value: &Value, seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let space = ["", " ", "\r\n\t"][random.usize(..3)];
     let spelling = match value {
@@ -51,13 +51,16 @@ fn spell(value: &Value, seed: u64) -> String {
             format!("\"{}\"", text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect::<String>())
         }
         Value::Array(items) => {
-            format!("[{}{space}]", items.iter().map(|item| spell(item, random.u64(..))).collect::<Vec<_>>().join(","))
+            format!(
+                "[{}{space}]",
+                items.iter().map(|item| random_json_text(item, random.u64(..))).collect::<Vec<_>>().join(",")
+            )
         }
         Value::Object(members) => {
-            let mut spell = |value: &Value| spell(value, random.u64(..));
+            let mut write = |value: &Value| random_json_text(value, random.u64(..));
             let mut members: Vec<_> = members
                 .iter()
-                .map(|(name, value)| format!("{}:{}", spell(&name.as_str().into()), spell(value)))
+                .map(|(name, value)| format!("{}:{}", write(&name.as_str().into()), write(value)))
                 .collect();
             random.shuffle(&mut members);
             format!("{{{space}{}}}", members.join(","))

@@ -3,7 +3,7 @@ use std::sync::LazyLock;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use proptest::prelude::*;
 
-use super::{samples::config, seeded, word};
+use super::{fixed_seed, samples::config, word};
 use crate::{
     config::Config,
     request::Head,
@@ -19,7 +19,7 @@ fn captures(target: &str) -> Option<Vec<String>> {
 }
 
 /// A target with these segments, in the spelling that `seed` picks.
-fn respell(segments: &[&str], seed: u64) -> String {
+fn random_target(segments: &[&str], seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut target = ["", "http://cms.example:80"][random.usize(..2)].to_owned();
     for segment in segments {
@@ -33,18 +33,18 @@ fn respell(segments: &[&str], seed: u64) -> String {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(fixed_seed())]
 
     #[test]
     fn every_spelling_matches_with_the_same_captures(sites in "(?i-u)sites", site in word(), rest in word(), seed: u64) {
-        prop_assert_eq!(captures(&respell(&[&sites, &site, &rest], seed)), Some(vec![site, rest]));
+        prop_assert_eq!(captures(&random_target(&[&sites, &site, &rest], seed)), Some(vec![site, rest]));
     }
 
     #[test]
     fn a_longer_path_is_another_path(more in "[a-z0-9]{1,4}", seed: u64) {
-        prop_assert_eq!(captures(&respell(&["a"], seed)), Some(Vec::new()));
-        prop_assert_eq!(captures(&respell(&["a", &more], seed)), None);
-        prop_assert_eq!(captures(&respell(&[&format!("a{more}")], seed)), None);
+        prop_assert_eq!(captures(&random_target(&["a"], seed)), Some(Vec::new()));
+        prop_assert_eq!(captures(&random_target(&["a", &more], seed)), None);
+        prop_assert_eq!(captures(&random_target(&[&format!("a{more}")], seed)), None);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{multipart, samples::request, seeded, spell, text, url_encoded, value, word};
+use super::{fixed_seed, multipart, random_json_text, samples::request, text, url_encoded, value, word};
 use crate::request::Placement;
 
 type WriteForm = fn(&[(&str, &str)]) -> String;
@@ -12,11 +12,11 @@ fn stamp(content_type: &str, body: String, field: &str, mark: &str, placement: P
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(fixed_seed())]
 
     #[test]
     fn a_stamp_changes_one_field_of_json(rest in value(), content in word(), mark in word(), seed: u64) {
-        let body = spell(&json!({ "rest": rest, "posts": [{ "content": content }] }), seed);
+        let body = random_json_text(&json!({ "rest": rest, "posts": [{ "content": content }] }), seed);
         let stamp = |field, placement| {
             stamp("application/json", body.clone(), field, &mark, placement).map(|body| body.parse::<Value>().unwrap())
         };

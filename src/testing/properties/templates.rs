@@ -1,11 +1,11 @@
 use percent_encoding::percent_decode_str;
 use proptest::prelude::*;
 
-use super::{seeded, text, word};
+use super::{fixed_seed, text, word};
 use crate::template::{Known, Source, Template, escape_braces};
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(fixed_seed())]
 
     #[test]
     fn text_and_values_come_out_as_they_went_in(before in text(), alias in word(), after in text()) {
