@@ -35,5 +35,5 @@ if [ $# != 0 ]; then
   "$@"
 else
   cargo test --locked --lib --test integration -- --ignored postgres
-  cargo test --locked --test integration
+  STORM_ENTRIES=200 cargo test --locked --test integration
 fi

@@ -2,6 +2,8 @@
 # Starts a private WordPress on loopback, and runs the tests that need one. Arguments go to the test runner.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# shellcheck source=.ci/lib/tools.sh
+. .ci/lib/tools.sh
 
 site=$(mktemp -d)
 trap 'tests/tools/wordpress.sh stop "$site"; rm -rf "$site"' EXIT

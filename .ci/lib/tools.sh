@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # For the deployment checks: messages, and installing what they need. Sourced from the project's root.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/oncegate
+# Tests against real services are heavier than the rest, for which .cargo/config.toml asks for more threads.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(nproc)}
 
 step() { echo "-- $*"; }
 fail() { echo "$(basename "$0"): $*" >&2; exit 1; }

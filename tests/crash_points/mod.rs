@@ -43,8 +43,10 @@ async fn kill_at(names: &BTreeSet<String>) -> Vec<String> {
         let aims = (before + 1..=passed.len()).filter(|fatal| names.contains(&passed[fatal - 1]));
         runs.extend(aims.map(|fatal| (story, fatal)));
     }
-    let deaths = stream::iter(runs).map(async |(story, fatal)| run(story, fatal).await.1.get(fatal - 1).cloned());
-    deaths.buffer_unordered(RUNS_AT_ONCE).filter_map(async |name| name).collect().await
+    // An async closure here crashes the incremental compilation of rustc 1.95.
+    let runs =
+        stream::iter(runs).map(|(story, fatal)| async move { run(story, fatal).await.1.get(fatal - 1).cloned() });
+    runs.buffer_unordered(RUNS_AT_ONCE).filter_map(std::future::ready).collect().await
 }
 
 /// Returns how many failpoints came before the story proper, and the names of all that were reached.

@@ -1,22 +1,24 @@
 //! Waiting for things to happen. The limit is generous because only a failing test reaches it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// Polls until `holds` is true: `eventually("the POST", async || cms.writes().len() == 1).await`.
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually_some(what, async || holds().await.then_some(())).await;
 }
 
-/// Polls until `find` returns a value.
+/// Polls until `find` returns a value. The pauses grow, so that a long wait leaves the CPU to other tests.
 pub async fn eventually_some<T>(what: &str, mut find: impl AsyncFnMut() -> Option<T>) -> T {
+    let started = Instant::now();
     within_patience(what, async {
         loop {
             match find().await {
                 Some(value) => return value,
-                None => tokio::time::sleep(POLL_INTERVAL).await,
+                None => tokio::time::sleep((started.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await,
             }
         }
     })

@@ -1,4 +1,4 @@
-//! 5,000 events over 200 entries, out of order, a fifth of them sent twice.
+//! 25 revisions of each entry, out of order, a fifth of them sent twice. `STORM_ENTRIES` sizes a run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::*;
+use crate::support::setting;
 
-const ENTRIES: u64 = 200;
 const REVISIONS: u64 = 25;
 const SENDERS: usize = 32;
 
@@ -75,12 +75,13 @@ async fn storm(kills: usize, handler_fails: bool) -> (BTreeSet<Event>, Vec<Event
     let (accepted, handled) = (accepted.into_inner().unwrap(), handled.lock().unwrap().clone());
     let lost: Vec<_> = accepted.difference(&handled.iter().copied().collect()).copied().collect();
     assert_eq!(lost, []);
-    assert!(accepted.len() > 1500, "only {} events were accepted", accepted.len());
+    println!("{} of {} events were accepted", accepted.len(), entries() * REVISIONS);
+    assert!(accepted.len() as u64 * 10 > entries() * REVISIONS * 3, "only {} events were accepted", accepted.len());
     let mut latest = BTreeMap::new();
     for (entry, revision) in handler.received().iter().map(event_in) {
         assert!(latest.insert(entry, revision) <= Some(revision), "entry {entry} went back to {revision}");
     }
-    let newest: BTreeMap<_, _> = (0..ENTRIES).map(|entry| (entry, REVISIONS)).collect();
+    let newest: BTreeMap<_, _> = (0..entries()).map(|entry| (entry, REVISIONS)).collect();
     assert_eq!(BTreeMap::from_iter(handled.iter().copied()), newest);
     (accepted, handled)
 }
@@ -89,7 +90,7 @@ async fn storm(kills: usize, handler_fails: bool) -> (BTreeSet<Event>, Vec<Event
 fn sends() -> Vec<Event> {
     let mut dice = fastrand::Rng::with_seed(5);
     let mut sends: Vec<_> =
-        (0..ENTRIES).flat_map(|entry| (1..=REVISIONS).map(move |revision| (entry, revision))).collect();
+        (0..entries()).flat_map(|entry| (1..=REVISIONS).map(move |revision| (entry, revision))).collect();
     dice.shuffle(&mut sends);
     sends.extend_from_within(..sends.len() / 5);
     sends.sort_by_cached_key(|&(entry, revision)| match entry % 2 {
@@ -97,6 +98,10 @@ fn sends() -> Vec<Event> {
         _ => revision * 100 + dice.u64(..250),
     });
     sends
+}
+
+fn entries() -> u64 {
+    setting("STORM_ENTRIES", 40)
 }
 
 fn event_in(request: &Received) -> Event {
