@@ -74,12 +74,12 @@ async fn try_all(config: Arc<Config>, headers: &HeaderFlags) -> Result {
     )?;
 
     let head = Head::new(Method::GET, b"/", headers.with_default_host(&config.upstream.url.authority));
-    let asker = LookupClient { config: Arc::new(ArcSwap::new(config.clone())), upstream };
+    let asker = LookupClient::new(Arc::new(ArcSwap::new(config.clone())), upstream);
     for (route, once) in
         config.routes.iter().filter(|_| connected.is_ok()).filter_map(|route| Some((route, route.once()?)))
     {
-        let has_credentials = once.policy().has_own_credentials || !headers.is_empty();
-        let trial = match asker.try_lookup(route, &head).await {
+        let has_credentials = once.policy.has_own_credentials || !headers.is_empty();
+        let trial = match asker.try_lookup(once, &head).await {
             None => Trial::Open("there is none, so a lost answer waits for an operator".into()),
             Some((target, sighting)) => judge_lookup(&target, sighting, has_credentials),
         };

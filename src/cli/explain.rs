@@ -17,7 +17,7 @@ use super::{
     terminal::{print_json, printable},
 };
 use crate::{
-    config::{Action, Config, OnMissingKey, Once, Webhook},
+    config::{Action, Config, OnMissingKey, OncePlan, WebhookPlan},
     document::Json,
     ledger::OnAbsent,
     once::{GuardedRequest, identify},
@@ -103,7 +103,7 @@ impl Facts {
         self.0.insert(name.to_owned(), value.into());
     }
 
-    fn add_webhook(&mut self, matched: &Matched, webhook: &Webhook, request: &Request) {
+    fn add_webhook(&mut self, matched: &Matched, webhook: &WebhookPlan, request: &Request) {
         let (event, unreadable) = read_event(matched.route.key_name(), webhook, request, &matched.captures, None, 0);
         let (entry, scope) = event.entry.map(|entry| (entry.name, entry.scope)).unzip();
         self.add("action", "queued for delivery if its signature is good, unless it is a duplicate or stale");
@@ -115,22 +115,24 @@ impl Facts {
         self.add("unordered", unreadable.map(|setting| format!("its `{setting}` cannot be read")));
     }
 
-    fn add_once(&mut self, config: &Arc<Config>, Matched { route, captures }: Matched, once: &Once, request: Request) {
-        let identity = match identify(&route, once, &request, &captures, &[0; 32]) {
+    fn add_once(
+        &mut self,
+        config: &Arc<Config>,
+        Matched { captures, .. }: Matched,
+        once: &Arc<OncePlan>,
+        request: Request,
+    ) {
+        let identity = match identify(once, &request, &captures, &[0; 32]) {
             _ if request.sent.len() > config.limits.body.0 => {
                 return self.add_refusal(&Problem::too_large(config.limits.body));
             }
             Ok(identity) => identity,
-            Err(problem) if problem.code == Code::KeyMissing && once.on_missing_key == OnMissingKey::Pass => {
-                return self.add("action", format!("it has no {}, so it is passed through unguarded", once.alias));
+            Err(problem) if problem.code == Code::KeyMissing && once.key.on_missing == OnMissingKey::Pass => {
+                return self.add("action", format!("it has no {}, so it is passed through unguarded", once.key.alias));
             }
             Err(problem) => return self.add_refusal(&problem),
         };
-        let by_caller = once
-            .namespace
-            .iter()
-            .chain([&once.alias])
-            .any(|template| template.sources().any(|source| *source == Source::Caller));
+        let by_caller = once.key.uses(|source| *source == Source::Caller);
         self.add(
             "action",
             format!(
@@ -148,32 +150,32 @@ impl Facts {
         );
         self.add("captures", captures.0.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>());
         self.add("namespace", identity.namespace.clone());
-        self.add("namespace_from", once.namespace.as_ref().map(ToString::to_string));
+        self.add("namespace_from", once.key.namespace.as_ref().map(ToString::to_string));
         self.add("alias", identity.alias.clone());
         self.add(
             "alias_from",
-            if identity.stand_in { "the Idempotency-Key header".into() } else { once.alias.to_string() },
+            if identity.stand_in { "the Idempotency-Key header".into() } else { once.key.alias.to_string() },
         );
         self.add("fingerprint", identity.fingerprint.to_string());
-        let credentials = Credentials::of(&request.head, once.caller_headers.as_deref()).names();
+        let credentials = Credentials::of(&request.head, once.key.caller_headers.as_deref()).names();
         if credentials.is_empty() {
             self.add("warning", "no credential counted, so any caller without one would be given this result");
         }
         self.add("caller_from", credentials);
-        self.add_recovery(&GuardedRequest { config: config.clone(), route, captures, request, identity });
+        self.add_recovery(&GuardedRequest::new(config.clone(), once.clone(), captures, request, identity));
     }
 
     fn add_recovery(&mut self, job: &GuardedRequest) {
-        let (prepared, policy) = (job.prepare(), job.once().policy());
-        if let Some(stamp) = &job.once().stamp {
-            let is_stamped = prepared.request.sent != job.request.sent;
+        let policy = job.plan.policy;
+        if let Some(stamp) = &job.plan.stamp {
+            let is_stamped = job.stamped().is_some();
             self.add(
                 "stamp",
                 format!("{} is {}", stamp.field, if is_stamped { "stamped" } else { "left as the client sent it" }),
             );
         }
         let settle = humantime::format_duration(policy.settle);
-        let after_lost_answer = match &prepared.lookup {
+        let after_lost_answer = match job.lookup() {
             None if policy.destination_deduplicates => "a repeat is sent again, since the CMS deduplicates".into(),
             None => "nothing can be looked up, so the key waits for an operator".into(),
             Some(_) if policy.destination_deduplicates => "looked up; if not found, a repeat is sent again".into(),
@@ -185,8 +187,11 @@ impl Facts {
             }
             Some(_) => format!("looked up; if not found {settle} later, a repeat is sent again"),
         };
-        self.add("lookup", prepared.lookup.map(|probe| format!("GET {}", probe.get)));
+        self.add("lookup", job.lookup().map(|probe| format!("GET {}", probe.get)));
         self.add("after_lost_answer", after_lost_answer);
+        if let Some(doubt) = job.lookup().and_then(|lookup| lookup.doubt.clone()) {
+            self.add("no_proof_because", doubt);
+        }
     }
 
     fn add_refusal(&mut self, problem: &Problem) {

@@ -1,6 +1,6 @@
 //! Collects what is wrong with a configuration, through the checks that several kinds of setting share.
 
-use super::{Expectations, Route, Span, Status};
+use super::{Expectations, RouteSettings, Span, Status};
 use crate::{
     ledger::Compare,
     template::{Source, Template},
@@ -21,7 +21,7 @@ impl Diagnostics {
     }
 
     /// Requires that `template` names only values with the `allowed` roots, and captures that `route` has.
-    pub fn values(&mut self, template: &Template, allowed: &[&[&str]], route: &Route, path: &str) {
+    pub fn values(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
         let allowed = allowed.concat();
         for source in template.sources().filter(|source| !matches!(source, Source::Literal(_))) {
             let message = format!("`{source}` is not known at this point; use {}", allowed.join(", "));
@@ -36,12 +36,18 @@ impl Diagnostics {
         }
     }
 
-    pub fn target(&mut self, template: &Template, allowed: &[&[&str]], route: &Route, path: &str) {
+    pub fn target(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
         self.values(template, allowed, route, path);
         self.require(template.to_string().starts_with('/'), path, "start it with `/`; it goes to the upstream");
     }
 
-    pub fn expectations(&mut self, expectations: &Expectations, allowed: &[&[&str]], route: &Route, path: &str) {
+    pub fn expectations(
+        &mut self,
+        expectations: &Expectations,
+        allowed: &[&[&str]],
+        route: &RouteSettings,
+        path: &str,
+    ) {
         for expect in expectations.values() {
             for template in expect.condition.iter().chain([&expect.value]) {
                 self.values(template, allowed, route, path);
@@ -64,7 +70,14 @@ impl Diagnostics {
         }
     }
 
-    pub fn search(&mut self, get: &Template, matches: &Expectations, verify: &Expectations, route: &Route, at: &str) {
+    pub fn search(
+        &mut self,
+        get: &Template,
+        matches: &Expectations,
+        verify: &Expectations,
+        route: &RouteSettings,
+        at: &str,
+    ) {
         let path = |setting: &str| format!("{at}.{setting}");
         self.target(get, &[REQUEST, NAMES], route, &path("get"));
         let varies = matches.values().any(|expect| expect.value.sources().next().is_some());

@@ -1,9 +1,10 @@
-//! YAML in, checked types out.
+//! YAML in, a compiled plan for each route out.
 
 mod diagnostics;
 mod expect;
 mod lookup;
 mod once;
+mod plan;
 mod presets;
 #[cfg(test)]
 mod reference;
@@ -24,17 +25,24 @@ mod yaml;
 use std::{path::PathBuf, sync::Arc};
 
 pub use expect::Expectations;
-pub use lookup::{LOOKUP_TIMEOUT, Lookup, LookupReply, Recheck, Stamp};
-pub use once::{ErrorStyle, IdempotencyKey, KEYED_ROUTE, OnMissingKey, Once};
+pub use lookup::{Condition, LookupReply, Stamp};
+use lookup::{Lookup, Recheck};
+use once::Once;
+pub use once::{ErrorStyle, IdempotencyKey, KEYED_ROUTE, OnMissingKey};
+pub use plan::{Action, AnswerPlan, AnswerShape, KeyPlan, LookupPlan, OncePlan, Query, Route};
 pub use presets::Preset;
-pub use route::{Action, Retry, Route};
+pub use route::Retry;
+use route::{ActionSettings, RouteSettings};
 pub use rule::{PathPattern, Rule, Segment};
 pub use settings::{AdminSettings, Config, Limits, Mode, StoreSettings, UpstreamSettings};
 pub use sources::{Override, Sources, read_setting};
 pub use status::{AnswerRule, Status};
+#[cfg(test)]
+pub use tests::sample_webhook;
 pub use text::{Address, Regex, Retention, Secret, Size, Span};
 pub use url::Url;
-pub use webhook::{Deliver, EventFields, Webhook};
+use webhook::Webhook;
+pub use webhook::{Deliver, EventFields, WebhookPlan};
 
 use crate::store::Location;
 
@@ -58,14 +66,27 @@ pub fn schema() -> serde_json::Value {
 }
 
 impl Config {
+    /// The settings must have passed `validate`.
+    fn compile(mut self) -> Self {
+        self.routes = self.route_settings.drain(..).map(|settings| Route::compile(settings).into()).collect();
+        if self.idempotency_key.enabled {
+            self.keyed_route = Some(Route::for_idempotency_key(&self.idempotency_key).into());
+        }
+        self
+    }
+
     /// The configured routes, then the one for `Idempotency-Key`.
     pub fn all_routes(&self) -> impl Iterator<Item = &Arc<Route>> {
         self.routes.iter().chain(&self.keyed_route)
     }
 
-    /// The `once` route whose records carry `key_name`.
-    pub fn route_of_records(&self, key_name: &str) -> Option<&Arc<Route>> {
-        self.all_routes().find(|route| route.once().is_some() && route.key_name() == key_name)
+    pub fn once_plans(&self) -> impl Iterator<Item = &Arc<OncePlan>> {
+        self.all_routes().filter_map(|route| route.once())
+    }
+
+    /// The plan of the route whose key records carry `key_name`.
+    pub fn plan_of_keys(&self, key_name: &str) -> Option<&Arc<OncePlan>> {
+        self.once_plans().find(|plan| plan.key_name == key_name)
     }
 
     pub fn store_location(&self) -> Location {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, AnswerRule, Expectations, Lookup, Recheck, Retention, Route, Span, Stamp, Status};
+use super::{AnswerRule, Expectations, Lookup, Recheck, Retention, Span, Stamp, Status};
 use crate::{
-    ledger::{OnAbsent, OnMismatch, Policy},
+    ledger::OnMismatch,
     template::{Source, Template},
 };
 
@@ -57,9 +57,6 @@ pub struct Once {
     pub stamp: Option<Stamp>,
     /// How to notice that the record was deleted, so that it can be created again.
     pub recheck: Option<Recheck>,
-    /// The key is the `Idempotency-Key` alone, and method and path count in the fingerprint.
-    #[serde(skip)]
-    pub keyed_by_header: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -101,27 +98,7 @@ impl Default for Once {
             lookup: None,
             stamp: None,
             recheck: None,
-            keyed_by_header: false,
         }
-    }
-}
-
-impl Once {
-    pub fn policy(&self) -> Policy {
-        let route = Policy {
-            on_mismatch: self.on_mismatch,
-            destination_deduplicates: self.destination_deduplicates,
-            recheck_after: self.recheck.as_ref().map(|recheck| recheck.after.0),
-            ..Policy::default()
-        };
-        self.lookup.as_ref().map_or(route, |lookup| Policy {
-            has_lookup: true,
-            has_own_credentials: !lookup.headers.is_empty(),
-            absent_for: lookup.absent_for,
-            on_absent: lookup.on_absent.unwrap_or(if self.stamp.is_some() { OnAbsent::Resend } else { OnAbsent::Hold }),
-            settle: lookup.settle.0,
-            ..route
-        })
     }
 }
 
@@ -149,25 +126,5 @@ impl Default for IdempotencyKey {
         let Once { wait, created, not_applied, errors, caller_headers, .. } = Once::default();
         let retention = Retention(Some(Duration::from_secs(24 * 3600)));
         Self { enabled: false, retention, wait, created, not_applied, errors, caller_headers }
-    }
-}
-
-impl IdempotencyKey {
-    pub(super) fn route(&self) -> Option<Route> {
-        let once = Once {
-            namespace: None,
-            alias: Template::built_in(""),
-            on_mismatch: OnMismatch::Reject,
-            retention: self.retention,
-            wait: self.wait,
-            created: self.created.clone(),
-            not_applied: self.not_applied.clone(),
-            errors: self.errors,
-            caller_headers: self.caller_headers.clone(),
-            keyed_by_header: true,
-            ..Once::default()
-        };
-        let action = Action::Once(once.into());
-        self.enabled.then(|| Route { name: KEYED_ROUTE.into(), renamed_from: None, rules: Vec::new(), action })
     }
 }

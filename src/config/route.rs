@@ -1,22 +1,22 @@
-//! A route: which requests, and what is done with them.
+//! The settings of a route: which requests, and what is done with them.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Once, PathPattern, Rule, Span, Webhook, shapes::OneOrMany};
+use super::{Once, Rule, Span, Webhook, shapes::OneOrMany};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenRoute")]
-#[schemars(with = "WrittenRoute")]
-pub struct Route {
+#[schemars(with = "WrittenRoute", rename = "Route")]
+pub struct RouteSettings {
     pub name: String,
     pub renamed_from: Option<String>,
     pub rules: Vec<Rule>,
-    pub action: Action,
+    pub action: ActionSettings,
 }
 
 #[derive(Debug)]
-pub enum Action {
+pub enum ActionSettings {
     Once(Box<Once>),
     Retry(Retry),
     Webhook(Box<Webhook>),
@@ -58,46 +58,21 @@ impl Default for Retry {
     }
 }
 
-impl Route {
-    /// The name that goes into keys and records.
+impl RouteSettings {
     pub fn key_name(&self) -> &str {
         self.renamed_from.as_deref().unwrap_or(&self.name)
     }
-
-    /// Everything that decides how keys are derived, as text that the store keeps to notice a change.
-    pub fn key_recipe(&self, once: &Once) -> String {
-        let namespace = once.namespace.as_ref().map(ToString::to_string).unwrap_or_default();
-        let (none, alias, fold_case) = (once.no_namespace.join(","), &once.alias, once.fold_case);
-        let recipe = format!("namespace={namespace} no_namespace={none} alias={alias} fold_case={fold_case}");
-        let captures =
-            |rule: &Rule| rule.path.iter().flat_map(PathPattern::captures).filter(|name| *name != "_").count();
-        match self.rules.iter().map(captures).max().unwrap_or(0) {
-            0 => recipe,
-            count => format!("{recipe} captures={count}"),
-        }
-    }
-
-    pub fn once(&self) -> Option<&Once> {
-        match &self.action {
-            Action::Once(once) => Some(once),
-            _ => None,
-        }
-    }
-
-    pub fn webhook(&self) -> Option<&Webhook> {
-        match &self.action {
-            Action::Webhook(webhook) => Some(webhook),
-            _ => None,
-        }
-    }
 }
 
-impl TryFrom<WrittenRoute> for Route {
+impl TryFrom<WrittenRoute> for RouteSettings {
     type Error = &'static str;
 
     fn try_from(route: WrittenRoute) -> Result<Self, Self::Error> {
-        let actions =
-            [route.once.map(Action::Once), route.retry.map(Action::Retry), route.webhook.map(Action::Webhook)];
+        let actions = [
+            route.once.map(ActionSettings::Once),
+            route.retry.map(ActionSettings::Retry),
+            route.webhook.map(ActionSettings::Webhook),
+        ];
         let mut actions = actions.into_iter().flatten();
         match (actions.next(), actions.next()) {
             (Some(action), None) => {

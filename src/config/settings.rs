@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, IdempotencyKey, Route, Secret, Size, Span, Url};
+use super::{Address, IdempotencyKey, Route, RouteSettings, Secret, Size, Span, Url};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,11 +43,14 @@ pub struct Config {
     /// The endpoint's path, for a preset that cannot know it (`blogent`).
     pub preset_path: Option<String>,
     /// The first match wins. Other requests are streamed through untouched.
-    #[serde(default)]
-    pub routes: Vec<Arc<Route>>,
+    #[serde(default, rename = "routes")]
+    pub(super) route_settings: Vec<RouteSettings>,
     /// Routes that were removed on purpose, although the store still holds their keys.
     #[serde(default)]
     pub retired_routes: Vec<String>,
+    /// The routes, compiled from `route_settings`.
+    #[serde(skip)]
+    pub routes: Vec<Arc<Route>>,
     /// The route that `idempotency_key` amounts to.
     #[serde(skip)]
     pub keyed_route: Option<Arc<Route>>,

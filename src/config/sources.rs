@@ -51,9 +51,7 @@ impl Sources {
         mistakes.sort();
         mistakes.dedup();
         match config {
-            Some(config) if mistakes.is_empty() => {
-                Ok(Config { keyed_route: config.idempotency_key.route().map(Into::into), ..config })
-            }
+            Some(config) if mistakes.is_empty() => Ok(config.compile()),
             _ => Err(ConfigError::Invalid(mistakes)),
         }
     }

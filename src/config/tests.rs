@@ -4,6 +4,13 @@ fn load(text: &str) -> Result<Config, String> {
     Sources::default().load_text("gate.yaml", text).map_err(|error| error.to_string())
 }
 
+/// A route called `hooks`, with the defaults.
+pub fn sample_webhook() -> Arc<WebhookPlan> {
+    let route = "{ name: hooks, match: { method: POST, path: /hooks }, webhook: { secrets: secret } }";
+    let config = load(&format!("upstream: {{ url: 'http://a' }}\nroutes: [{route}]")).unwrap();
+    config.routes[0].webhook().unwrap().clone()
+}
+
 #[test]
 fn only_the_upstream_is_required() {
     let config = load("upstream: { url: 'https://cms.example' }").unwrap();
@@ -53,7 +60,7 @@ fn braces_in_a_secret_are_not_placeholders() {
         "upstream: {{ url: 'http://a' }}\nroutes: [{{ name: a, match: {{ method: POST, path: /a }}, once: {{ lookup: {lookup} }} }}]"
     ))
     .unwrap();
-    let header = &config.routes[0].once().unwrap().lookup.as_ref().unwrap().headers["x"];
+    let header = &config.routes[0].once().unwrap().own_headers["x"];
     assert_eq!(header.render(&crate::template::Known::<&str>(crate::template::Source::Id, None)).unwrap(), "B a{b}c");
 }
 

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{
-    Action, AnswerRule, Config, IdempotencyKey, KEYED_ROUTE, Lookup, Once, Route,
+    ActionSettings, AnswerRule, Config, IdempotencyKey, KEYED_ROUTE, Lookup, Once, RouteSettings,
     diagnostics::{Diagnostics, NAMES, REQUEST},
 };
 use crate::{
@@ -22,7 +22,7 @@ pub fn validate(config: &Config) -> Diagnostics {
         check_replays(keyed.caller_headers.as_deref(), keyed.created.as_deref(), "idempotency_key", &mut diagnostics);
     }
     let (mut names, mut key_names) = (HashSet::new(), HashSet::new());
-    for (index, route) in config.routes.iter().enumerate() {
+    for (index, route) in config.route_settings.iter().enumerate() {
         let at = format!("routes.{index}");
         let is_plain = !route.name.is_empty() && route.name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
         diagnostics.require(is_plain, format!("{at}.name"), "use only letters, digits, `-`, `_` and `.` in the name");
@@ -35,9 +35,9 @@ pub fn validate(config: &Config) -> Diagnostics {
         );
         check_rules(route, &at, &mut diagnostics);
         match &route.action {
-            Action::Once(once) => check_once(once, route, &format!("{at}.once"), &mut diagnostics),
-            Action::Webhook(webhook) => webhook.check(route, &format!("{at}.webhook"), &mut diagnostics),
-            Action::Retry(retry) => {
+            ActionSettings::Once(once) => check_once(once, route, &format!("{at}.once"), &mut diagnostics),
+            ActionSettings::Webhook(webhook) => webhook.check(route, &format!("{at}.webhook"), &mut diagnostics),
+            ActionSettings::Retry(retry) => {
                 diagnostics.require(
                     (1..=20).contains(&retry.attempts),
                     format!("{at}.retry.attempts"),
@@ -89,7 +89,7 @@ pub fn ca_file_problem(file: &std::path::Path) -> Option<String> {
     }
 }
 
-fn check_rules(route: &Route, at: &str, diagnostics: &mut Diagnostics) {
+fn check_rules(route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
     diagnostics.require(!route.rules.is_empty(), format!("{at}.match"), "give at least one rule");
     for (index, rule) in route.rules.iter().enumerate() {
         let at = format!("{at}.match.{index}");
@@ -109,7 +109,7 @@ fn check_rules(route: &Route, at: &str, diagnostics: &mut Diagnostics) {
     }
 }
 
-fn check_once(once: &Once, route: &Route, at: &str, diagnostics: &mut Diagnostics) {
+fn check_once(once: &Once, route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
     let path = |setting: &str| format!("{at}.{setting}");
     for (template, setting) in [(Some(&once.alias), "alias"), (once.namespace.as_ref(), "namespace")] {
         let Some(template) = template else { continue };
@@ -210,7 +210,7 @@ fn is_credential(source: &Source) -> bool {
     matches!(source, Source::Header(name) if ["authorization", "cookie", "x-api-key"].contains(&name.as_str()))
 }
 
-fn check_lookup(lookup: &Lookup, route: &Route, at: &str, diagnostics: &mut Diagnostics) {
+fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
     let path = |setting: &str| format!("{at}.{setting}");
     diagnostics.search(&lookup.get, &lookup.matches, &lookup.verify, route, at);
     if let Some(existing) = &lookup.existing {

@@ -4,14 +4,15 @@ use std::{
     collections::BTreeMap,
     num::{NonZeroU64, NonZeroUsize},
     path::PathBuf,
-    sync::OnceLock,
 };
 
 use http::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Route, Secret, Size, Span, Url, diagnostics::Diagnostics, shapes::OneOrMany, validate::ca_file_problem};
+use super::{
+    RouteSettings, Secret, Size, Span, Url, diagnostics::Diagnostics, shapes::OneOrMany, validate::ca_file_problem,
+};
 use crate::{
     signature::{Sender, Signer},
     template::{Source, Template},
@@ -54,10 +55,6 @@ pub struct Webhook {
     /// How events go to the handler.
     #[serde(default)]
     pub deliver: Deliver,
-    #[serde(skip)]
-    signer: OnceLock<Signer>,
-    #[serde(skip)]
-    fields: OnceLock<EventFields>,
 }
 
 fn default_window() -> Span {
@@ -66,6 +63,20 @@ fn default_window() -> Span {
 
 fn default_retention() -> Span {
     Span::seconds(7 * DAY)
+}
+
+/// A `webhook` route as the gate runs it.
+#[derive(Debug)]
+pub struct WebhookPlan {
+    pub name: String,
+    /// The name that the route's events are stored under.
+    pub key_name: String,
+    pub signer: Signer,
+    pub fields: EventFields,
+    pub window: Span,
+    pub retention: Span,
+    pub queue: Queue,
+    pub deliver: Deliver,
 }
 
 /// Where an event keeps its fields, with the sender's defaults filled in.
@@ -136,37 +147,43 @@ impl Default for Deliver {
 }
 
 impl Webhook {
-    pub fn signer(&self) -> &Signer {
-        self.signer.get_or_init(|| {
-            let profile = self.sender.profile();
-            let names = self.header.as_deref().map_or(profile.headers.to_vec(), |name| vec![name]);
-            let names = names.iter().map(|name| name.parse().expect("the header was checked")).collect();
-            let key = |secret: &Secret| Signer::key(profile.scheme, secret.expose()).expect("the secrets were checked");
-            Signer::new(profile.scheme, names, self.secrets.iter().map(key).collect(), self.window.0)
-        })
+    /// The settings must have passed `check`.
+    pub(super) fn compile(self, name: &str, key_name: &str) -> WebhookPlan {
+        let profile = self.sender.profile();
+        let names = self.header.as_deref().map_or(profile.headers.to_vec(), |name| vec![name]);
+        let names = names.iter().map(|name| name.parse().expect("the header was checked")).collect();
+        let key = |secret: &Secret| Signer::key(profile.scheme, secret.expose()).expect("the secrets were checked");
+        WebhookPlan {
+            name: name.to_owned(),
+            key_name: key_name.to_owned(),
+            signer: Signer::new(profile.scheme, names, self.secrets.iter().map(key).collect(), self.window.0),
+            fields: self.fields(),
+            window: self.window,
+            retention: self.retention,
+            queue: self.queue,
+            deliver: self.deliver,
+        }
     }
 
-    pub fn fields(&self) -> &EventFields {
-        self.fields.get_or_init(|| {
-            let profile = self.sender.profile();
-            let or = |written: &Option<Template>, default| {
-                let template = written.clone().unwrap_or_else(|| Template::built_in(default));
-                Some(template).filter(|template| !template.to_string().is_empty())
-            };
-            let default_removals = || profile.removals.iter().map(|&name| name.to_owned()).collect();
-            EventFields {
-                delivery_id: or(&self.delivery_id, profile.delivery_id),
-                entry: or(&self.entry, profile.entry),
-                scope: or(&self.scope, profile.scope),
-                revision: or(&self.revision, profile.revision),
-                event: or(&self.event, profile.event),
-                removals: self.removals.clone().unwrap_or_else(default_removals),
-                event_names_kind: profile.event_names_kind && self.entry.is_none(),
-            }
-        })
+    fn fields(&self) -> EventFields {
+        let profile = self.sender.profile();
+        let or = |written: &Option<Template>, default| {
+            let template = written.clone().unwrap_or_else(|| Template::built_in(default));
+            Some(template).filter(|template| !template.to_string().is_empty())
+        };
+        let default_removals = || profile.removals.iter().map(|&name| name.to_owned()).collect();
+        EventFields {
+            delivery_id: or(&self.delivery_id, profile.delivery_id),
+            entry: or(&self.entry, profile.entry),
+            scope: or(&self.scope, profile.scope),
+            revision: or(&self.revision, profile.revision),
+            event: or(&self.event, profile.event),
+            removals: self.removals.clone().unwrap_or_else(default_removals),
+            event_names_kind: profile.event_names_kind && self.entry.is_none(),
+        }
     }
 
-    pub(super) fn check(&self, route: &Route, at: &str, diagnostics: &mut Diagnostics) {
+    pub(super) fn check(&self, route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
         let path = |setting: &str| format!("{at}.{setting}");
         diagnostics.require(!self.secrets.is_empty(), path("secrets"), "give at least one secret");
         for (index, secret) in self.secrets.iter().enumerate() {
@@ -180,7 +197,7 @@ impl Webhook {
         let is_header = self.header.iter().all(|name| name.parse::<HeaderName>().is_ok());
         diagnostics.require(is_header, path("header"), "write a header name, such as x-cms-signature");
 
-        let EventFields { delivery_id, entry, scope, revision, event, .. } = self.fields();
+        let EventFields { delivery_id, entry, scope, revision, event, .. } = &self.fields();
         let named = [
             (delivery_id, "delivery_id"),
             (revision, "revision"),

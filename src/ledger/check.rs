@@ -1,21 +1,26 @@
-//! A test of one field of a CMS's record, with its expected values filled in.
+//! A test of one field of a resource at the CMS, with its expected values filled in.
 
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use super::markup;
-use crate::document::{FieldPath, Json, normalize};
+use super::html;
+use crate::document::{Field, FieldPath, normalize};
 
 /// Longer values are kept as a digest: a claim should not hold a copy of the article.
 const LONGEST_KEPT: usize = 200;
+
+/// A resource as the CMS shows it, in whatever format.
+pub trait Resource {
+    fn fields(&self, path: &FieldPath) -> Vec<Field>;
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Check {
     pub field: FieldPath,
     pub compare: Compare,
-    /// Each must be among the field's values.
+    /// Each of these must be among the field's values.
     pub expected: Vec<String>,
 }
 
@@ -25,12 +30,12 @@ pub struct Check {
 pub enum Compare {
     Equal,
     Caseless,
-    /// Equal, unless the record has no such field.
+    /// Equal, unless the resource has no such field.
     EqualIfShown,
     Contains,
     /// The same letters and digits, whatever the case, accents, punctuation and percent-encoding.
     Slug,
-    /// The same words, links and images, whatever the other markup.
+    /// The same words, links and images, whatever the other html.
     Html,
     /// Equal to any one of the expected values.
     AnyOf,
@@ -41,13 +46,13 @@ impl Check {
         Self { field, compare, expected: values.iter().map(|value| compare.reduce(value)).collect() }
     }
 
-    pub fn passes(&self, record: &Json) -> bool {
-        self.first_missing(record).is_none()
+    pub fn passes(&self, resource: &impl Resource) -> bool {
+        self.first_missing(resource).is_none()
     }
 
-    /// Says what `record` lacks, in the request's own values: the record's may not be the reader's to see.
-    pub fn failure(&self, record: &Json) -> Option<String> {
-        let missing = self.first_missing(record)?;
+    /// Says what `resource` lacks. It quotes only the request's values, since the reader may not be allowed to see the others.
+    pub fn failure(&self, resource: &impl Resource) -> Option<String> {
+        let missing = self.first_missing(resource)?;
         Some(if self.field.is_plural() {
             format!("`{}` lacks `{missing}`", self.field)
         } else {
@@ -60,8 +65,8 @@ impl Check {
         self.expected.contains(&self.compare.reduce(value))
     }
 
-    fn first_missing(&self, record: &Json) -> Option<&String> {
-        let fields = record.fields(&self.field);
+    fn first_missing(&self, resource: &impl Resource) -> Option<&String> {
+        let fields = resource.fields(&self.field);
         if fields.is_empty() && self.compare == Compare::EqualIfShown {
             return None;
         }
@@ -87,7 +92,7 @@ impl Compare {
                 let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy().to_lowercase();
                 decoded.nfd().filter(|letter| letter.is_alphanumeric()).collect()
             }
-            Self::Html => markup::normalize_html(text),
+            Self::Html => html::normalize_html(text),
         };
         if reduced.len() > LONGEST_KEPT { format!("blake3:{}", blake3::hash(reduced.as_bytes())) } else { reduced }
     }

@@ -1,4 +1,4 @@
-//! The identities that records are made of. All are written as hex.
+//! The identities that key records are made of. All are written as hex.
 
 use std::{fmt, str::FromStr};
 
@@ -64,7 +64,7 @@ hex_id!(
     Caller, 32
 );
 hex_id!(
-    /// One run of one gate. A restarted gate is a new holder.
+    /// Names the lease under which a gate makes its claims. A restarted gate has a new one.
     LeaseId, 8
 );
 hex_id!(

@@ -1,13 +1,20 @@
-//! The rules for one key, as plain functions of its record, an event and the time. No I/O and no clock,
-//! so tests and the model checker run the very code that the gate runs.
+//! The rules for one key, as plain functions of its record, the evidence and the time. There is no I/O and no clock
+//! here, so tests and the model checker run the very code that the gate runs.
+//!
+//! Start with `decide`, which chooses a request's next step. `proof` says when an empty lookup permits a resend, and
+//! `transition` says how a key's record changes.
 
 mod check;
 mod decide;
+mod evidence;
+mod hold;
+mod html;
 mod ids;
-mod markup;
+mod lookup;
 #[cfg(test)]
 mod model;
-mod probe;
+mod policy;
+mod proof;
 pub mod raw;
 mod record;
 #[cfg(test)]
@@ -15,10 +22,14 @@ mod tests;
 mod time;
 mod transition;
 
-pub use check::{Check, Compare};
-pub use decide::{Absence, AbsentFor, Hold, Next, OnAbsent, OnMismatch, Policy, host_name, next_step};
+pub use check::{Check, Compare, Resource};
+pub use decide::{Decision, Incoming, Mismatch, Refusal, Replay, Situation, decide, host_name};
+pub use evidence::{Evidence, Observation, Purpose, Question, Viewer};
+pub use hold::{Hold, HoldReason, SOON};
 pub use ids::{AttemptId, Caller, Fingerprint, Key, LeaseId};
-pub use probe::{LookupResult, LookupSpec};
+pub use lookup::{LookupResult, LookupSpec};
+pub use policy::{AbsentFor, OnAbsent, OnMismatch, Policy};
+pub use proof::{LookupBasis, StampUse};
 pub use record::{
     CallerAnswer, Claim, Done, HistoryEntry, HistoryKind, KeyMetadata, KeyRecord, LastSend, State, StateName,
     StoredAnswer, Unknown, Version,

@@ -14,24 +14,24 @@ pub struct KeyRecord {
     pub version: Version,
     #[serde(rename = "subject")]
     pub metadata: KeyMetadata,
-    /// Whose request the CMS last got for this key.
+    /// The request that the CMS last got for this key.
     #[serde(rename = "sender")]
     pub last_send: LastSend,
     pub state: State,
     pub created_at: Timestamp,
-    /// Never set while the key is in flight.
+    /// This is never set while the key is in flight.
     pub expires_at: Option<Timestamp>,
     pub history: Vec<HistoryEntry>,
 }
 
-/// Differs after every write, also from that of any earlier record under the same key.
+/// A version differs after every write, also from that of any earlier record under the same key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub origin: AttemptId,
     pub writes: u32,
 }
 
-/// What the first request fixed for good.
+/// What the key keeps of its first request. It never changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KeyMetadata {
     /// The name that the key was derived from: the route's `renamed_from`, if it has one.
@@ -39,6 +39,7 @@ pub struct KeyMetadata {
     pub namespace: Option<String>,
     /// The alias, or the `Idempotency-Key` that stands in for it.
     pub alias: String,
+    /// Whether `alias` is an `Idempotency-Key`.
     pub stand_in: bool,
     /// The path's captures as they were spelt. A repeat may spell them in another case, which the CMS may not know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -47,7 +48,7 @@ pub struct KeyMetadata {
     pub host: String,
     /// The client's scheme. A CMS may accept credentials only over `https`.
     pub scheme: String,
-    /// Goes to the CMS with every send.
+    /// The `Idempotency-Key` that goes to the CMS with every send.
     pub idempotency_key: String,
     #[serde(rename = "probe")]
     pub lookup: Option<LookupSpec>,
@@ -76,9 +77,9 @@ pub struct Claim {
     #[serde(rename = "holder")]
     pub lease: LeaseId,
     pub claimed_at: Timestamp,
-    /// When the holder stops sending and listening.
+    /// When the gate stops sending and listening.
     pub deadline: Timestamp,
-    /// For a resend: how things stood before, and stand again if it does nothing.
+    /// For a resend: the earlier send and state, which are restored if the resend does nothing.
     pub before: Option<(LastSend, Unknown)>,
 }
 
@@ -86,10 +87,10 @@ pub struct Claim {
 pub struct Done {
     pub url: Option<String>,
     pub id: Option<String>,
-    /// `None` while only the gate's own credentials have seen the record.
+    /// `None` while only the gate's own credentials have seen the resource.
     #[serde(rename = "earned")]
     pub answer: Option<CallerAnswer>,
-    /// When the CMS last showed that the record exists.
+    /// When the CMS last showed that the resource exists.
     pub confirmed_at: Timestamp,
 }
 
@@ -118,7 +119,7 @@ pub struct Unknown {
     pub cause: String,
     /// Why the latest lookup did not settle the key.
     pub finding: Option<String>,
-    /// When a gate last took on a background lookup.
+    /// When a gate last booked a background lookup.
     #[serde(default)]
     pub looked_at: Option<Timestamp>,
 }
@@ -170,9 +171,9 @@ impl KeyRecord {
         }
     }
 
-    /// The stored answer, if `caller` earned it.
+    /// The stored answer, if it belongs to `caller`.
     pub fn answer_for(&self, caller: Caller) -> Option<&StoredAnswer> {
-        self.done()?.answer.as_ref().filter(|earned| earned.by == caller).map(|earned| &earned.answer)
+        self.done()?.answer.as_ref().filter(|own| own.by == caller).map(|own| &own.answer)
     }
 }
 
@@ -229,13 +230,13 @@ impl StoredAnswer {
         let header = |(name, value): &(String, String)| {
             Some((name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(&from_latin1(value)).ok()?))
         };
-        // With room for those that the gate adds.
+        // The map has room for the headers that the gate adds.
         let mut headers = HeaderMap::try_with_capacity(self.headers.len() + 6).unwrap_or_default();
         headers.extend(self.headers.iter().filter_map(header));
         headers
     }
 
-    /// `{"url": ...}`, for when the CMS's own answer is not to be had.
+    /// `{"url": ...}`, for when the gate does not have the CMS's own answer.
     pub fn of_url(status: u16, url: Option<&str>) -> Self {
         Self::json(status, serde_json::json!({ "url": url }).to_string().into())
     }

@@ -11,28 +11,23 @@ fn at(seconds: i64) -> Timestamp {
     Timestamp(seconds * 1000)
 }
 
-fn ticket(attempt: u8, caller: Caller) -> Attempt {
+fn attempt(attempt: u8, caller: Caller) -> Attempt {
     let timeout = Duration::from_secs(120);
-    Attempt {
-        attempt: AttemptId([attempt; 8]),
-        caller,
-        fingerprint: Fingerprint([7; 32]),
-        lease: LeaseId([9; 8]),
-        timeout,
-    }
+    Attempt { id: AttemptId([attempt; 8]), caller, fingerprint: Fingerprint([7; 32]), lease: LeaseId([9; 8]), timeout }
 }
 
 fn check(field: &str, compare: Compare, values: &[&str]) -> Check {
     Check::new(field.parse().unwrap(), compare, &values.iter().map(|&value| value.into()).collect::<Vec<_>>())
 }
 
-fn probe() -> LookupSpec {
+fn lookup() -> LookupSpec {
     LookupSpec {
         get: "/articles?alias=a".into(),
         also_absent: Vec::new(),
         matches: vec![check("alias", Compare::Equal, &["a"])],
         verify: vec![check("languages.*", Compare::Equal, &["en", "de"])],
         conclusive: true,
+        doubt: None,
     }
 }
 
@@ -46,10 +41,10 @@ fn claimed() -> KeyRecord {
         host: "cms.example:8080".into(),
         scheme: "http".into(),
         idempotency_key: "k".into(),
-        lookup: Some(probe()),
+        lookup: Some(lookup()),
         retention_ms: None,
     };
-    KeyRecord::claim(metadata, ticket(1, ALICE), at(10))
+    KeyRecord::claim(metadata, attempt(1, ALICE), at(10))
 }
 
 fn put(change: Change) -> KeyRecord {
@@ -63,7 +58,7 @@ fn lost() -> KeyRecord {
     put(claimed().conclude(AttemptId([1; 8]), SendOutcome::Unknown("timed out".into()), at(20)))
 }
 
-fn located() -> ResourceRef {
+fn resource() -> ResourceRef {
     ResourceRef { url: Some("/a".into()), id: Some("1".into()), answer: StoredAnswer::of_url(201, Some("/a")) }
 }
 
@@ -76,7 +71,7 @@ fn only_a_first_send_frees_a_key() {
     let refused = || SendOutcome::NotApplied("401".into());
     assert_eq!(claimed().conclude(AttemptId([1; 8]), refused(), at(11)), Change::Free);
 
-    let resent = lost().reclaim(ticket(2, BOB), at(90)).unwrap();
+    let resent = lost().reclaim(attempt(2, BOB), at(90));
     let after = put(resent.conclude(AttemptId([2; 8]), refused(), at(91)));
     assert_eq!((after.state, after.last_send), (lost().state, lost().last_send));
     assert_eq!(put(resent.lapse(at(91))).conclude(AttemptId([2; 8]), refused(), at(92)), Change::Keep);
@@ -85,69 +80,90 @@ fn only_a_first_send_frees_a_key() {
 #[test]
 fn a_late_answer_counts_unless_superseded() {
     let lapsed = put(claimed().lapse(at(30)));
-    let done = put(lapsed.conclude(AttemptId([1; 8]), SendOutcome::Created(located()), at(40)));
+    let done = put(lapsed.conclude(AttemptId([1; 8]), SendOutcome::Created(resource()), at(40)));
     assert!(done.answer_for(ALICE).is_some());
 
-    let resent = lapsed.reclaim(ticket(2, ALICE), at(200)).unwrap();
+    let resent = lapsed.reclaim(attempt(2, ALICE), at(200));
     assert_eq!(resent.conclude(AttemptId([1; 8]), SendOutcome::NotApplied("400".into()), at(201)), Change::Keep);
 }
 
 #[test]
 fn a_lookup_from_before_a_resend_does_not_settle_it() {
-    let resent = put(lost().reclaim(ticket(2, ALICE), at(90)).unwrap().lapse(at(91)));
-    assert_eq!(resent.recover(AttemptId([1; 8]), located(), None, at(92)), Change::Keep);
-    assert!(put(resent.recover(AttemptId([2; 8]), located(), None, at(92))).done().is_some());
+    let resent = put(lost().reclaim(attempt(2, ALICE), at(90)).lapse(at(91)));
+    assert_eq!(resent.recover(AttemptId([1; 8]), resource(), Viewer::Gate, at(92)), Change::Keep);
+    assert!(put(resent.recover(AttemptId([2; 8]), resource(), Viewer::Gate, at(92))).done().is_some());
+}
+
+fn empty(purpose: Purpose, viewer: Viewer, seconds: i64) -> Observation {
+    Observation { question: Question { purpose, viewer }, asked_at: at(seconds), result: LookupResult::Empty }
+}
+
+/// The decision for a request of `caller` that has asked nothing yet.
+fn first_decision(record: &KeyRecord, caller: Caller, policy: &Policy, deleted_at: Timestamp, now: i64) -> Decision {
+    let request =
+        Incoming { caller, fingerprint: Fingerprint([7; 32]), host: "cms.example", lookup: None, has_sent: false };
+    decide(Some(record), &Situation { request, evidence: &Evidence::default(), policy, deleted_at, now: at(now) })
+}
+
+fn ask(purpose: Purpose, caller: Caller) -> Decision {
+    Decision::Ask(Question { purpose, viewer: Viewer::Caller(caller) })
 }
 
 #[test]
 fn an_empty_lookup_is_evidence_only_when_late_enough_and_seen_by_the_sender() {
-    let absence = |seconds, seen_by| Absence { asked_at: at(seconds), seen_by };
-    assert_eq!(lost().permits_resend(absence(79, Some(ALICE)), &policy()), Err(Hold::Settling(at(80))));
-    assert_eq!(lost().permits_resend(absence(80, Some(ALICE)), &policy()), Ok(()));
-    assert_eq!(lost().permits_resend(absence(80, None), &policy()), Ok(()));
-    assert_eq!(lost().permits_resend(absence(80, Some(BOB)), &policy()), Err(Hold::OtherCaller));
+    let judge = |record: KeyRecord, seconds, viewer, policy| {
+        record
+            .proves_absent(&empty(Purpose::Recover, viewer, seconds), &policy, at(seconds))
+            .map_err(|hold| hold.reason)
+    };
+    let (alice, bob) = (Viewer::Caller(ALICE), Viewer::Caller(BOB));
+    assert_eq!(judge(lost(), 79, alice, policy()), Err(HoldReason::Settling(at(80))));
+    assert_eq!(judge(lost(), 80, alice, policy()), Ok(()));
+    assert_eq!(judge(lost(), 80, Viewer::Gate, policy()), Ok(()));
+    assert_eq!(judge(lost(), 80, bob, policy()), Err(HoldReason::OtherViewer));
 
     let any = Policy { absent_for: AbsentFor::AnyCaller, ..policy() };
-    assert_eq!(lost().permits_resend(absence(80, Some(BOB)), &any), Ok(()));
-    assert_eq!(lost().permits_resend(absence(80, Some(Caller::ANONYMOUS)), &any), Err(Hold::OtherCaller));
+    assert_eq!(judge(lost(), 80, bob, any), Ok(()));
+    assert_eq!(judge(lost(), 80, Viewer::Caller(Caller::ANONYMOUS), any), Err(HoldReason::OtherViewer));
 
     let hold = Policy { on_absent: OnAbsent::Hold, ..policy() };
-    assert_eq!(lost().permits_resend(absence(80, None), &hold), Err(Hold::Policy));
+    assert_eq!(judge(lost(), 80, Viewer::Gate, hold), Err(HoldReason::OnAbsentHold));
 
     let crashed = put(claimed().lapse(at(11)));
-    assert_eq!(crashed.permits_resend(absence(189, None), &policy()), Err(Hold::Settling(at(190))));
+    assert_eq!(judge(crashed, 189, Viewer::Gate, policy()), Err(HoldReason::Settling(at(190))));
 }
 
 #[test]
-fn the_gates_own_credentials_earn_nobody_an_answer() {
-    let done = put(lost().recover(AttemptId([1; 8]), located(), None, at(30)));
-    assert_eq!(next_step(Some(&done), ALICE, &policy(), NEVER, at(31)), Next::LookUpForCaller);
+fn the_gates_own_credentials_give_no_caller_an_answer() {
+    let done = put(lost().recover(AttemptId([1; 8]), resource(), Viewer::Gate, at(30)));
+    assert_eq!(first_decision(&done, ALICE, &policy(), NEVER, 31), ask(Purpose::Show, ALICE));
 
-    let earned = put(done.recover(AttemptId([1; 8]), located(), Some(ALICE), at(32)));
-    assert_eq!(next_step(Some(&earned), ALICE, &policy(), NEVER, at(33)), Next::Replay);
-    assert_eq!(next_step(Some(&earned), BOB, &Policy::default(), NEVER, at(33)), Next::OtherCaller);
-    assert_eq!(earned.recover(AttemptId([1; 8]), located(), Some(BOB), at(34)), Change::Keep);
+    let hers = put(done.recover(AttemptId([1; 8]), resource(), Viewer::Caller(ALICE), at(32)));
+    assert!(matches!(first_decision(&hers, ALICE, &policy(), NEVER, 33), Decision::Replay(_)));
+    let refusal = Decision::Refuse(Refusal::OtherCaller { lookup_failure: None });
+    assert_eq!(first_decision(&hers, BOB, &Policy::default(), NEVER, 33), refusal);
+    assert_eq!(hers.recover(AttemptId([1; 8]), resource(), Viewer::Caller(BOB), at(34)), Change::Keep);
 }
 
 #[test]
 fn a_recheck_is_due_after_a_while_or_a_delete() {
-    let done = put(lost().recover(AttemptId([1; 8]), located(), Some(ALICE), at(30)));
+    let done = put(lost().recover(AttemptId([1; 8]), resource(), Viewer::Caller(ALICE), at(30)));
     let policy = Policy { recheck_after: Some(Duration::from_secs(10)), ..policy() };
-    assert_eq!(next_step(Some(&done), ALICE, &policy, NEVER, at(40)), Next::Replay);
-    assert_eq!(next_step(Some(&done), ALICE, &policy, NEVER, at(41)), Next::Recheck);
-    assert_eq!(next_step(Some(&done), ALICE, &policy, at(31), at(32)), Next::Recheck);
-    assert_eq!(next_step(Some(&done), BOB, &policy, NEVER, at(41)), Next::LookUpForCaller);
+    assert!(matches!(first_decision(&done, ALICE, &policy, NEVER, 40), Decision::Replay(_)));
+    assert_eq!(first_decision(&done, ALICE, &policy, NEVER, 41), ask(Purpose::Recheck, ALICE));
+    assert_eq!(first_decision(&done, ALICE, &policy, at(31), 32), ask(Purpose::Recheck, ALICE));
+    assert_eq!(first_decision(&done, BOB, &policy, NEVER, 41), ask(Purpose::Show, BOB));
 }
 
 #[test]
 fn another_host_name_is_a_mismatch_but_another_port_is_not() {
-    assert!(!claimed().is_mismatch(Fingerprint([7; 32]), "CMS.example"));
-    assert!(claimed().is_mismatch(Fingerprint([7; 32]), "other.example:8080"));
+    assert_eq!(claimed().mismatch(Fingerprint([7; 32]), "CMS.example"), None);
+    assert_eq!(claimed().mismatch(Fingerprint([7; 32]), "other.example:8080"), Some(Mismatch::Host));
 }
 
 #[test]
 fn a_lookup_finds_exactly_one_whole_record() {
-    let read = |list: &'static str| probe().read(Json::parse(&list.into()).unwrap().items());
+    let read = |list: &'static str| lookup().pick(Json::parse(&list.into()).unwrap().items());
     assert_eq!(read("[]"), LookupResult::Empty);
     assert!(matches!(read(r#"[{"alias":"b"}]"#), LookupResult::Unclear(_)));
     assert!(matches!(read(r#"[{"alias":"a"},{"alias":"a"}]"#), LookupResult::Taken(_)));

@@ -1,13 +1,14 @@
-//! How a record changes. Each change is stored only if the record still has the version it was made from.
+//! How a key's record changes. A change is stored only if the record still has the version that it was made from.
 
 use std::time::Duration;
 
 use super::{
-    AttemptId, Caller, CallerAnswer, Claim, Done, Fingerprint, HistoryEntry, HistoryKind, KeyMetadata, KeyRecord,
-    LastSend, LeaseId, State, StoredAnswer, Timestamp, Unknown, Version,
+    AttemptId, Caller, CallerAnswer, Claim, Done, Fingerprint, HistoryEntry, HistoryKind, HoldReason, KeyMetadata,
+    KeyRecord, LastSend, LeaseId, LookupResult, Observation, Policy, Purpose, State, StoredAnswer, Timestamp, Unknown,
+    Version, Viewer,
 };
 
-/// The first events say how a key began and the last ones how it stands, so the middle is dropped.
+/// The first entries say how a key began and the last ones how it stands, so the middle is dropped.
 const HISTORY_HEAD: usize = 4;
 const HISTORY_LIMIT: usize = 24;
 const SHORTEST_BACKOFF: Duration = Duration::from_secs(1);
@@ -20,17 +21,17 @@ pub enum Change {
     Free,
 }
 
-/// One request's bid to send.
+/// One try at sending a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Attempt {
-    pub attempt: AttemptId,
+    pub id: AttemptId,
     pub caller: Caller,
     pub fingerprint: Fingerprint,
     pub lease: LeaseId,
     pub timeout: Duration,
 }
 
-/// A record at the CMS, as an answer or a lookup showed it.
+/// A resource at the CMS, as an answer or a lookup showed it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ResourceRef {
     pub url: Option<String>,
@@ -38,130 +39,145 @@ pub struct ResourceRef {
     pub answer: StoredAnswer,
 }
 
-/// How a send ended.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SendOutcome {
     Created(ResourceRef),
-    /// The CMS refused it, or it was never sent.
+    /// The CMS refused the request, or the request was never sent.
     NotApplied(String),
     Unknown(String),
 }
 
-/// An operator may not touch a key whose request is under way.
+/// An operator may not change a key whose request is under way.
 #[derive(Debug, PartialEq, Eq)]
 pub struct InFlight;
 
 impl KeyRecord {
     /// The claim of a free key.
-    pub fn claim(metadata: KeyMetadata, ticket: Attempt, now: Timestamp) -> Self {
-        let mut record = Self::begin(metadata, ticket, ticket.state(None, now), now);
+    pub fn claim(metadata: KeyMetadata, attempt: Attempt, now: Timestamp) -> Self {
+        let mut record = Self::new(metadata, attempt, attempt.in_flight(None, now), now);
         record.log(HistoryKind::Claimed, "", now);
         record
     }
 
-    /// A free key whose record the CMS turns out to have already.
-    pub fn existing(metadata: KeyMetadata, ticket: Attempt, located: ResourceRef, now: Timestamp) -> Self {
-        let mut record = Self::begin(metadata, ticket, located.state(Some(ticket.caller), now), now);
+    /// The claim of an unknown key. `decide` must have permitted the send.
+    pub fn reclaim(&self, attempt: Attempt, now: Timestamp) -> Self {
+        let before = self.unknown().map(|unknown| (self.last_send, unknown.clone()));
+        let mut next = self.moved_to(attempt.in_flight(before, now), now);
+        next.last_send = attempt.last_send(false);
+        next.log(HistoryKind::Resent, "", now);
+        next
+    }
+
+    /// A free key whose resource the CMS turns out to have already.
+    pub fn existing(metadata: KeyMetadata, attempt: Attempt, resource: ResourceRef, now: Timestamp) -> Self {
+        let mut record = Self::new(metadata, attempt, resource.done(Some(attempt.caller), now), now);
         record.log(HistoryKind::Recovered, "the CMS had it before the first create", now);
         record
     }
 
-    /// The claim of an unknown key. The caller has the evidence for it from `next_step` or `permits_resend`.
-    pub fn reclaim(&self, ticket: Attempt, now: Timestamp) -> Option<Self> {
-        let before = (self.last_send, self.unknown()?.clone());
-        let mut next = self.moved_to(ticket.state(Some(before), now), now);
-        next.last_send = ticket.sender(false);
-        next.log(HistoryKind::Resent, "", now);
-        Some(next)
-    }
-
-    /// Records how `attempt` ended. A late ending still counts, unless something has superseded it.
-    pub fn conclude(&self, attempt: AttemptId, ending: SendOutcome, now: Timestamp) -> Change {
+    /// Records how `attempt` ended. A late outcome still counts, unless a newer send or a result has superseded it.
+    pub fn conclude(&self, attempt: AttemptId, outcome: SendOutcome, now: Timestamp) -> Change {
         if self.last_send.attempt != attempt {
             return Change::Keep;
         }
-        match (&self.state, ending) {
-            (
-                State::Done(Done { answer: None, .. }) | State::InFlight(_) | State::Unknown(_),
-                SendOutcome::Created(located),
-            ) => {
-                let detail = format!("the CMS answered {}", located.answer.status);
-                self.put(located.state(Some(self.last_send.caller), now), HistoryKind::Created, &detail, now)
+        if let State::Done(done) = &self.state {
+            let adds_answer = done.answer.is_none() && matches!(outcome, SendOutcome::Created(_));
+            if !adds_answer {
+                return Change::Keep;
             }
-            (State::Done(_), _) => Change::Keep,
-            (_, SendOutcome::NotApplied(_)) if self.last_send.is_first => Change::Free,
-            (State::InFlight(Claim { before: Some((sender, unknown)), .. }), SendOutcome::NotApplied(why)) => {
-                let restored = Self { last_send: *sender, ..self.clone() };
-                restored.put(State::Unknown(unknown.clone()), HistoryKind::NotApplied, &why, now)
+        }
+        match outcome {
+            SendOutcome::Created(resource) => {
+                let detail = format!("the CMS answered {}", resource.answer.status);
+                self.put(resource.done(Some(self.last_send.caller), now), HistoryKind::Created, &detail, now)
             }
-            (_, SendOutcome::NotApplied(_)) => Change::Keep,
-            (_, SendOutcome::Unknown(cause)) => self.lose(cause, now, now),
+            SendOutcome::NotApplied(why) => self.undo_send(&why, now),
+            SendOutcome::Unknown(cause) => self.make_unknown(cause, now, now),
         }
     }
 
-    /// The holder of the claim is gone. Its request may be under way until the claim's deadline.
+    /// The gate that holds the claim is gone. Its request may be under way until the claim's deadline.
     pub fn lapse(&self, now: Timestamp) -> Change {
-        match &self.state {
-            State::InFlight(claim) => {
-                self.lose("the gate that claimed it did not record an answer".into(), claim.deadline.max(now), now)
-            }
-            _ => Change::Keep,
-        }
+        let State::InFlight(claim) = &self.state else { return Change::Keep };
+        self.make_unknown("the gate that claimed it did not record an answer".into(), claim.deadline.max(now), now)
     }
 
-    /// A lookup found the record, with the credentials of `finder` or else with the gate's own.
-    /// `attempt` is the latest send that it knew of. After a newer one, what it found may have been deleted and replaced.
-    pub fn recover(&self, attempt: AttemptId, located: ResourceRef, finder: Option<Caller>, now: Timestamp) -> Change {
+    /// A lookup by `finder` found the resource. `attempt` was the last send when that lookup began.
+    pub fn recover(&self, attempt: AttemptId, resource: ResourceRef, finder: Viewer, now: Timestamp) -> Change {
+        // After a newer send, the resource that was found may have been deleted and replaced.
         if self.last_send.attempt != attempt {
             return Change::Keep;
         }
-        let is_news = match &self.state {
+        let (caller, whose) = match finder {
+            Viewer::Caller(caller) => (Some(caller), "a caller's"),
+            Viewer::Gate => (None, "the gate's own"),
+        };
+        let adds_something = match &self.state {
             State::Unknown(_) => true,
-            State::Done(done) => done.answer.is_none() && finder.is_some(),
+            State::Done(done) => done.answer.is_none() && caller.is_some(),
             State::InFlight(_) => false,
         };
-        let whose = if finder.is_some() { "a caller's" } else { "the gate's own" };
-        let detail = format!("a lookup with {whose} credentials found it");
-        if is_news { self.put(located.state(finder, now), HistoryKind::Recovered, &detail, now) } else { Change::Keep }
-    }
-
-    /// A lookup left the key unknown.
-    pub fn note(&self, finding: &str, now: Timestamp) -> Change {
-        match self.unknown() {
-            Some(unknown) if unknown.finding.as_deref() != Some(finding) => {
-                let state = State::Unknown(Unknown { finding: Some(finding.to_owned()), ..unknown.clone() });
-                self.put(state, HistoryKind::LookedUp, finding, now)
-            }
-            _ => Change::Keep,
+        if !adds_something {
+            return Change::Keep;
         }
+        let detail = format!("a lookup with {whose} credentials found it");
+        self.put(resource.done(caller, now), HistoryKind::Recovered, &detail, now)
     }
 
-    /// Takes on a background lookup if one is due, so that other gates leave it. Each wait is as long as the key had been unknown.
+    /// Records a lookup that no request waited for. It can settle the key, but it gives no caller an answer.
+    pub fn reconcile(&self, attempt: AttemptId, seen: &Observation, policy: &Policy, now: Timestamp) -> Change {
+        if let LookupResult::Found(resource) = &seen.result {
+            return self.recover(attempt, resource.clone(), Viewer::Gate, now);
+        }
+        let reason = match self.proves_absent(seen, policy, now) {
+            Ok(()) => HoldReason::ProvenAbsent,
+            Err(hold) => hold.reason,
+        };
+        self.note_finding(&reason, now)
+    }
+
+    /// Keeps what a lookup found, for the operator, if the key is still unknown.
+    pub fn note_finding(&self, reason: &HoldReason, now: Timestamp) -> Change {
+        let (Some(unknown), finding) = (self.unknown(), reason.to_string()) else { return Change::Keep };
+        if !reason.is_finding() || unknown.finding.as_ref() == Some(&finding) {
+            return Change::Keep;
+        }
+        let state = State::Unknown(Unknown { finding: Some(finding.clone()), ..unknown.clone() });
+        self.put(state, HistoryKind::LookedUp, &finding, now)
+    }
+
+    /// Notes that a recheck saw the resource, so that the next one is not due yet.
+    pub fn note_recheck(&self, seen: &Observation) -> Change {
+        let (Some(done), Purpose::Recheck, LookupResult::Found(_)) = (self.done(), seen.question.purpose, &seen.result)
+        else {
+            return Change::Keep;
+        };
+        let state = State::Done(Done { confirmed_at: seen.asked_at, ..done.clone() });
+        Change::Put(self.moved_to(state, seen.asked_at).into())
+    }
+
+    /// Books a background lookup if one is due, so that other gates leave the key alone.
     pub fn book_lookup(&self, now: Timestamp) -> Option<Self> {
         let unknown = self.unknown()?;
         let last = unknown.looked_at.unwrap_or(unknown.since);
-        let is_due = now.since(last) >= last.since(unknown.since).clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF);
-        is_due.then(|| self.moved_to(State::Unknown(Unknown { looked_at: Some(now), ..unknown.clone() }), now))
+        // Each pause is as long as the key had been unknown, so the pauses double.
+        let pause = last.since(unknown.since).clamp(SHORTEST_BACKOFF, LONGEST_BACKOFF);
+        if now.since(last) < pause {
+            return None;
+        }
+        Some(self.moved_to(State::Unknown(Unknown { looked_at: Some(now), ..unknown.clone() }), now))
     }
 
-    /// A recheck that began at `asked_at` saw the record.
-    pub fn confirm(&self, asked_at: Timestamp) -> Change {
-        self.done().map_or(Change::Keep, |done| {
-            let state = State::Done(Done { confirmed_at: asked_at, ..done.clone() });
-            Change::Put(self.moved_to(state, asked_at).into())
-        })
-    }
-
-    /// An operator vouches that the sender's request made the record at `url`.
+    /// An operator vouches that the last send made the resource at `url`.
     pub fn adopt(&self, url: &str, id: Option<String>, now: Timestamp) -> Result<Change, InFlight> {
-        self.release()?;
-        let known_id = self.done().filter(|done| done.url.as_deref() == Some(url)).and_then(|done| done.id.clone());
-        let located = ResourceRef {
-            url: Some(url.to_owned()),
-            id: id.or(known_id),
-            answer: StoredAnswer::of_url(201, Some(url)),
+        let known_id = match &self.state {
+            State::InFlight(_) => return Err(InFlight),
+            State::Done(done) if done.url.as_deref() == Some(url) => done.id.clone(),
+            State::Done(_) | State::Unknown(_) => None,
         };
-        Ok(self.put(located.state(Some(self.last_send.caller), now), HistoryKind::Adopted, url, now))
+        let answer = StoredAnswer::of_url(201, Some(url));
+        let resource = ResourceRef { url: Some(url.to_owned()), id: id.or(known_id), answer };
+        Ok(self.put(resource.done(Some(self.last_send.caller), now), HistoryKind::Adopted, url, now))
     }
 
     /// An operator vouches that the key may be created again.
@@ -169,19 +185,31 @@ impl KeyRecord {
         if matches!(self.state, State::InFlight(_)) { Err(InFlight) } else { Ok(Change::Free) }
     }
 
-    fn begin(metadata: KeyMetadata, ticket: Attempt, state: State, now: Timestamp) -> Self {
+    fn new(metadata: KeyMetadata, attempt: Attempt, state: State, now: Timestamp) -> Self {
         Self {
-            version: Version { origin: ticket.attempt, writes: 0 },
+            version: Version { origin: attempt.id, writes: 0 },
             expires_at: expiry(&metadata, &state, now),
             metadata,
-            last_send: ticket.sender(true),
+            last_send: attempt.last_send(true),
             state,
             created_at: now,
             history: Vec::new(),
         }
     }
 
-    fn lose(&self, cause: String, settle_from: Timestamp, now: Timestamp) -> Change {
+    /// The last send did nothing. That frees the key only if there was no earlier send.
+    fn undo_send(&self, why: &str, now: Timestamp) -> Change {
+        if self.last_send.is_first {
+            return Change::Free;
+        }
+        let State::InFlight(Claim { before: Some((earlier_send, unknown)), .. }) = &self.state else {
+            return Change::Keep;
+        };
+        let restored = Self { last_send: *earlier_send, ..self.clone() };
+        restored.put(State::Unknown(unknown.clone()), HistoryKind::NotApplied, why, now)
+    }
+
+    fn make_unknown(&self, cause: String, settle_from: Timestamp, now: Timestamp) -> Change {
         let earlier = match &self.state {
             State::InFlight(claim) => claim.before.as_ref().map(|(_, unknown)| unknown),
             _ => self.unknown(),
@@ -203,10 +231,10 @@ impl KeyRecord {
     }
 
     fn moved_to(&self, state: State, now: Timestamp) -> Self {
-        let stays = state.name() == self.state.name();
+        let is_same_state = state.name() == self.state.name();
         Self {
             version: Version { writes: self.version.writes.wrapping_add(1), ..self.version },
-            expires_at: if stays { self.expires_at } else { expiry(&self.metadata, &state, now) },
+            expires_at: if is_same_state { self.expires_at } else { expiry(&self.metadata, &state, now) },
             state,
             ..self.clone()
         }
@@ -230,18 +258,19 @@ fn expiry(metadata: &KeyMetadata, state: &State, now: Timestamp) -> Option<Times
 }
 
 impl Attempt {
-    fn sender(self, is_first: bool) -> LastSend {
-        LastSend { attempt: self.attempt, is_first, caller: self.caller, fingerprint: self.fingerprint }
+    fn last_send(self, is_first: bool) -> LastSend {
+        LastSend { attempt: self.id, is_first, caller: self.caller, fingerprint: self.fingerprint }
     }
 
-    fn state(self, before: Option<(LastSend, Unknown)>, now: Timestamp) -> State {
+    fn in_flight(self, before: Option<(LastSend, Unknown)>, now: Timestamp) -> State {
         State::InFlight(Claim { lease: self.lease, claimed_at: now, deadline: now + self.timeout, before })
     }
 }
 
 impl ResourceRef {
-    fn state(self, earned_by: Option<Caller>, now: Timestamp) -> State {
-        let earned = earned_by.map(|by| CallerAnswer { by, answer: self.answer });
-        State::Done(Done { url: self.url, id: self.id, answer: earned, confirmed_at: now })
+    /// The answer is kept only if there is a caller that it belongs to.
+    fn done(self, owner: Option<Caller>, now: Timestamp) -> State {
+        let answer = owner.map(|by| CallerAnswer { by, answer: self.answer });
+        State::Done(Done { url: self.url, id: self.id, answer, confirmed_at: now })
     }
 }

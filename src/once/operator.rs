@@ -1,14 +1,13 @@
 //! What an operator, or the background task on their behalf, can do to a key.
 
-use super::{
-    Engine,
-    ask::{LookupRequest, Purpose},
-    unknown::{Finding, MAY_RESEND, finding},
-};
+use super::{Engine, lookup::LookupRequest};
 use crate::{
-    config::Route,
+    config::OncePlan,
     failpoint::failpoint,
-    ledger::{Absence, Change, InFlight, Key, KeyRecord, LookupResult, State, StateName},
+    ledger::{
+        Caller, Change, InFlight, Key, KeyRecord, LookupResult, Observation, Purpose, Question, State, StateName,
+        Viewer,
+    },
     request::Head,
     store::{self, StoreError},
 };
@@ -28,18 +27,18 @@ pub enum OperatorError {
 }
 
 impl Engine {
-    /// Looks an unknown key up now: with the credentials in `viewer`, or else with the gate's own if it has any.
-    pub async fn reconcile(&self, key: Key, viewer: Option<&Head>) -> Result<KeyRecord, OperatorError> {
-        let record = self.settled(key).await?;
+    /// Looks an unknown key up now, with the operator's `credentials` or else with the gate's own, if it has any.
+    pub async fn reconcile(&self, key: Key, credentials: Option<&Head>) -> Result<KeyRecord, OperatorError> {
+        let record = self.read_unless_in_flight(key).await?;
         if record.unknown().is_none() {
             return Ok(record);
         }
         let config = self.config.load_full();
-        let has_lookup =
-            |route: &&std::sync::Arc<Route>| route.once().is_some_and(|once| record.can_look_up(&once.policy()));
-        let route =
-            config.route_of_records(&record.metadata.route).filter(has_lookup).ok_or(OperatorError::NoLookup)?;
-        self.look_unattended(route, key, record, viewer).await?.ok_or(OperatorError::NoSuchKey)
+        let plan = config.plan_of_keys(&record.metadata.route).ok_or(OperatorError::NoLookup)?;
+        if !record.can_look_up(&plan.policy) {
+            return Err(OperatorError::NoLookup);
+        }
+        self.look_up_unattended(plan, key, record, credentials).await?.ok_or(OperatorError::NoSuchKey)
     }
 
     /// Makes the key done, with `url` as the answer for the caller that sent it.
@@ -50,54 +49,48 @@ impl Engine {
         id: Option<&str>,
         if_state: Option<StateName>,
     ) -> Result<KeyRecord, OperatorError> {
-        self.decide(key, if_state, |record| record.adopt(url, id.map(str::to_owned), self.records.now())).await?;
+        self.apply_decision(key, if_state, |record| record.adopt(url, id.map(str::to_owned), self.records.now()))
+            .await?;
         self.records.get(key).await?.ok_or(OperatorError::NoSuchKey)
     }
 
     /// Frees the key, and returns the record that it had.
     pub async fn release(&self, key: Key, if_state: Option<StateName>) -> Result<KeyRecord, OperatorError> {
-        self.decide(key, if_state, KeyRecord::release).await
+        self.apply_decision(key, if_state, KeyRecord::release).await
     }
 
-    /// A lookup on nobody's behalf: it can settle the key's state, but earns no caller an answer and never resends.
-    pub(super) async fn look_unattended(
+    /// A lookup that no request waits for. It can settle the key, but it never leads to a send.
+    pub(super) async fn look_up_unattended(
         &self,
-        route: &Route,
+        plan: &OncePlan,
         key: Key,
         record: KeyRecord,
-        viewer: Option<&Head>,
+        credentials: Option<&Head>,
     ) -> store::Result<Option<KeyRecord>> {
-        let Some(once) = route.once() else { return Ok(Some(record)) };
-        let policy = once.policy();
-        let is_trusted = viewer.is_none() && policy.has_own_credentials;
-        let absence = Absence {
-            asked_at: self.records.now(),
-            seen_by: (!is_trusted).then_some(crate::ledger::Caller::ANONYMOUS),
-        };
-        let question = LookupRequest { route: &route.name, once, key, metadata: &record.metadata, viewer };
-        let why = match self.asker.look_up(question, Purpose::Recover).await {
-            LookupResult::Found(located) => {
-                failpoint("background.found");
-                tracing::info!(%key, route = route.name, "a lookup found the record of an unknown key");
-                return self.records.recover(key, record, &located, None).await;
-            }
-            sighting => match finding(&record, sighting, absence, &policy, self.records.now()) {
-                Finding::MayResend => MAY_RESEND.to_owned(),
-                Finding::Unsettled { why, .. } => why,
-            },
-        };
-        self.records.amend(key, record, |record| record.note(&why, self.records.now())).await
+        let uses_own_credentials = credentials.is_none() && plan.policy.has_own_credentials;
+        let viewer = if uses_own_credentials { Viewer::Gate } else { Viewer::Caller(Caller::ANONYMOUS) };
+        let (question, asked_at) = (Question { purpose: Purpose::Recover, viewer }, self.records.now());
+        let request = LookupRequest { plan, key, metadata: &record.metadata, id: None, credentials };
+        let seen = Observation { question, asked_at, result: self.lookups.ask(request, question.purpose).await };
+        if let LookupResult::Found(_) = seen.result {
+            failpoint("background.found");
+            tracing::info!(%key, route = plan.name, "a lookup found the record of an unknown key");
+        }
+        let attempt = record.last_send.attempt;
+        self.records
+            .update(key, record, |record| record.reconcile(attempt, &seen, &plan.policy, self.records.now()))
+            .await
     }
 
     /// Applies an operator's decision, and returns the record that it applied to.
-    async fn decide(
+    async fn apply_decision(
         &self,
         key: Key,
         if_state: Option<StateName>,
         decision: impl Fn(&KeyRecord) -> Result<Change, InFlight>,
     ) -> Result<KeyRecord, OperatorError> {
         loop {
-            let record = self.settled(key).await?;
+            let record = self.read_unless_in_flight(key).await?;
             if if_state.is_some_and(|state| state != record.state.name()) {
                 return Err(OperatorError::OtherState(record.state.name()));
             }
@@ -108,9 +101,9 @@ impl Engine {
         }
     }
 
-    async fn settled(&self, key: Key) -> Result<KeyRecord, OperatorError> {
-        let record = match self.turns.take_if_free(key) {
-            Some(turn) => self.records.current(key, &turn).await?,
+    async fn read_unless_in_flight(&self, key: Key) -> Result<KeyRecord, OperatorError> {
+        let record = match self.locks.try_lock(key) {
+            Some(lock) => self.records.current(key, &lock).await?,
             None => self.records.get(key).await?,
         };
         match record.ok_or(OperatorError::NoSuchKey)? {

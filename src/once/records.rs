@@ -1,4 +1,4 @@
-//! The engine's way to the store: timed, and putting right what time or a failure has left behind.
+//! Reads and writes key records for the engine, and repairs those that time or a failure has left out of date.
 
 use std::{
     collections::HashMap,
@@ -8,11 +8,10 @@ use std::{
     },
 };
 
-use super::turns::KeyGuard;
+use super::locks::KeyGuard;
 use crate::{
-    ledger::{AttemptId, Caller, Change, Key, KeyRecord, ResourceRef, SendOutcome, State, Timestamp},
-    problem::{Code, Problem},
-    store::{Result, SharedStore, StoreError},
+    ledger::{AttemptId, Change, Key, KeyRecord, SendOutcome, State, Timestamp},
+    store::{Result, SharedStore},
     telemetry::metrics::{self, timed_store},
 };
 
@@ -20,14 +19,14 @@ use crate::{
 const MOST_UNSAVED_REFUSALS: usize = 1024;
 const DELETED_AT: &str = "deleted_at";
 
-pub struct Records {
+pub struct KeyRecords {
     pub store: SharedStore,
-    /// Endings that the store failed to take. They are tried again until it does.
+    /// Outcomes that the store failed to take. They are tried again until it does.
     unsaved: Mutex<HashMap<Key, (AttemptId, SendOutcome)>>,
     deleted_at: AtomicI64,
 }
 
-impl Records {
+impl KeyRecords {
     pub fn new(store: SharedStore) -> Self {
         Self { store, unsaved: Mutex::default(), deleted_at: AtomicI64::new(0) }
     }
@@ -40,8 +39,9 @@ impl Records {
         timed_store("get", self.store.get(key)).await
     }
 
-    /// The record as it truly stands: with an unsaved ending recorded, an abandoned claim unknown, and none if expired.
-    pub async fn current(&self, key: Key, _turn: &KeyGuard<'_>) -> Result<Option<KeyRecord>> {
+    /// Reads the record after repairing it: an unsaved outcome is stored, an abandoned claim becomes unknown, and
+    /// an expired key is freed.
+    pub async fn current(&self, key: Key, _lock: &KeyGuard<'_>) -> Result<Option<KeyRecord>> {
         self.save_unsaved(key).await?;
         loop {
             let Some(record) = self.get(key).await? else { return Ok(None) };
@@ -57,9 +57,9 @@ impl Records {
         }
     }
 
-    /// Stores the first record of a free key. Says whether the key was still free.
-    pub async fn insert(&self, key: Key, record: &KeyRecord) -> Result<bool> {
-        timed_store("write", self.store.swap(key, None, Some(record))).await
+    /// Stores `next` if the key's record is still `from`, which is `None` for a free key. Says whether it was.
+    pub async fn swap(&self, key: Key, from: Option<&KeyRecord>, next: &KeyRecord) -> Result<bool> {
+        timed_store("write", self.store.swap(key, from.map(|record| record.version), Some(next))).await
     }
 
     /// Stores `change` if the record is still `from`. Says whether it was.
@@ -74,7 +74,7 @@ impl Records {
 
     /// Applies `rule` to the record, or to what it has become since, and returns the result.
     /// Once the key has been freed, `rule` no longer applies.
-    pub async fn amend(
+    pub async fn update(
         &self,
         key: Key,
         mut record: KeyRecord,
@@ -96,29 +96,17 @@ impl Records {
         }
     }
 
-    /// Records how the send of `claimed` ended. If the store fails, the ending is kept for later.
-    pub async fn conclude(&self, key: Key, claimed: KeyRecord, ending: SendOutcome) -> Result<Option<KeyRecord>> {
+    /// KeyRecords how the send of `claimed` ended. If the store fails, the outcome is kept for later.
+    pub async fn conclude(&self, key: Key, claimed: KeyRecord, outcome: SendOutcome) -> Result<Option<KeyRecord>> {
         let attempt = claimed.last_send.attempt;
-        let saved = self.amend(key, claimed, |record| record.conclude(attempt, ending.clone(), self.now())).await;
-        saved.inspect_err(|_| self.save_later(key, attempt, ending))
+        let saved = self.update(key, claimed, |record| record.conclude(attempt, outcome.clone(), self.now())).await;
+        saved.inspect_err(|_| self.save_later(key, attempt, outcome))
     }
 
-    /// Records what a lookup found that began when the record was `seen`.
-    pub async fn recover(
-        &self,
-        key: Key,
-        seen: KeyRecord,
-        located: &ResourceRef,
-        finder: Option<Caller>,
-    ) -> Result<Option<KeyRecord>> {
-        let attempt = seen.last_send.attempt;
-        self.amend(key, seen, |record| record.recover(attempt, located.clone(), finder, self.now())).await
-    }
-
-    pub fn save_later(&self, key: Key, attempt: AttemptId, ending: SendOutcome) {
+    pub fn save_later(&self, key: Key, attempt: AttemptId, outcome: SendOutcome) {
         let mut unsaved = self.unsaved();
-        if unsaved.len() < MOST_UNSAVED_REFUSALS || !matches!(ending, SendOutcome::NotApplied(_)) {
-            unsaved.insert(key, (attempt, ending));
+        if unsaved.len() < MOST_UNSAVED_REFUSALS || !matches!(outcome, SendOutcome::NotApplied(_)) {
+            unsaved.insert(key, (attempt, outcome));
         }
     }
 
@@ -142,16 +130,16 @@ impl Records {
         timed_store("write", self.store.set_meta(DELETED_AT, &now.to_string())).await
     }
 
-    pub async fn hear_of_deletes(&self) -> Result<()> {
-        let noted = timed_store("get", self.store.meta(DELETED_AT)).await?;
-        self.deleted_at.fetch_max(noted.and_then(|time| time.parse().ok()).unwrap_or(0), Ordering::Relaxed);
+    pub async fn load_deleted_at(&self) -> Result<()> {
+        let stored = timed_store("get", self.store.meta(DELETED_AT)).await?;
+        self.deleted_at.fetch_max(stored.and_then(|time| time.parse().ok()).unwrap_or(0), Ordering::Relaxed);
         Ok(())
     }
 
     async fn save_unsaved(&self, key: Key) -> Result<()> {
-        let Some((attempt, ending)) = self.unsaved().get(&key).cloned() else { return Ok(()) };
+        let Some((attempt, outcome)) = self.unsaved().get(&key).cloned() else { return Ok(()) };
         if let Some(record) = self.get(key).await? {
-            self.amend(key, record, |record| record.conclude(attempt, ending.clone(), self.now())).await?;
+            self.update(key, record, |record| record.conclude(attempt, outcome.clone(), self.now())).await?;
         }
         self.unsaved().remove(&key);
         Ok(())
@@ -171,18 +159,5 @@ fn report_repair(key: Key, before: &KeyRecord) {
             tracing::warn!(%key, route, alias, "an unknown key expired, so a repeat would be sent again");
         }
         State::Done(_) => {}
-    }
-}
-
-/// The cause goes to the log: paths and database errors are not for clients.
-impl From<StoreError> for Problem {
-    fn from(error: StoreError) -> Self {
-        let detail = match error {
-            StoreError::Unavailable(_) => "The gate's store is unavailable, so nothing was sent. Try again shortly.",
-            StoreError::Damaged(_) => {
-                "The gate's record of this key cannot be read, so nothing was sent. Its log has the cause."
-            }
-        };
-        Self::new(Code::StoreUnavailable, detail)
     }
 }

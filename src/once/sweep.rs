@@ -1,4 +1,4 @@
-//! The work that no request asks for: unsaved endings, abandoned claims, expiry, and looking up unknown keys.
+//! The work that no request asks for: unsaved outcomes, abandoned claims, expiry, and looking up unknown keys.
 
 use std::time::Duration;
 
@@ -7,16 +7,16 @@ use futures_util::{StreamExt, stream};
 use super::Engine;
 use crate::{
     failpoint::failpoint,
-    ledger::{Change, Key, KeyRecord, StateName},
+    ledger::{Key, KeyRecord, StateName},
     store::{KeyFilter, Result},
     telemetry::metrics::timed_store,
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const PAGE: usize = 256;
-/// Enough for repairs to share a commit.
+/// Repairs that run together share one group commit.
 const REPAIRS_AT_ONCE: usize = 32;
-/// Few, since the CMS may be recovering from whatever lost the answers.
+/// Few lookups run at once, since the CMS may be recovering from whatever lost the answers.
 const LOOKUPS_AT_ONCE: usize = 4;
 
 impl Engine {
@@ -38,7 +38,7 @@ impl Engine {
         tokio::join!(tidy, recover);
     }
 
-    /// Records unsaved endings, and makes abandoned claims unknown.
+    /// Records unsaved outcomes, and makes abandoned claims unknown.
     pub async fn repair_claims(&self) -> Result<()> {
         self.repair(self.records.unsaved_keys()).await?;
         let mut after = None;
@@ -60,24 +60,17 @@ impl Engine {
         }
     }
 
-    /// A key whose turn is taken is left to the request that has it.
+    /// A key that is locked is left to the request that holds the lock.
     async fn repair(&self, keys: Vec<Key>) -> Result<()> {
         let repairs = stream::iter(keys).map(|key| async move {
-            let Some(turn) = self.turns.take_if_free(key) else { return Ok(()) };
-            self.records.current(key, &turn).await.map(drop)
+            let Some(lock) = self.locks.try_lock(key) else { return Ok(()) };
+            self.records.current(key, &lock).await.map(drop)
         });
         repairs.buffer_unordered(REPAIRS_AT_ONCE).fold(Ok(()), async |all, one| all.and(one)).await
     }
 
     async fn recover_unknown(&self) -> Result<()> {
-        if !self
-            .config
-            .load()
-            .routes
-            .iter()
-            .filter_map(|route| route.once())
-            .any(|once| once.policy().has_own_credentials)
-        {
+        if !self.config.load().once_plans().any(|plan| plan.policy.has_own_credentials) {
             return Ok(());
         }
         let mut after = None;
@@ -94,16 +87,13 @@ impl Engine {
 
     async fn recover(&self, key: Key, record: KeyRecord) -> Result<()> {
         let config = self.config.load_full();
-        let Some(route) = config.route_of_records(&record.metadata.route) else { return Ok(()) };
-        let can_ask = route
-            .once()
-            .map(|once| once.policy())
-            .is_some_and(|policy| policy.has_own_credentials && record.can_look_up(&policy));
-        if let Some(booked) = record.book_lookup(self.records.now()).filter(|_| can_ask)
-            && self.records.apply(key, &record, &Change::Put(booked.clone().into())).await?
+        let Some(plan) = config.plan_of_keys(&record.metadata.route) else { return Ok(()) };
+        if record.can_look_up_in_background(&plan.policy)
+            && let Some(booked) = record.book_lookup(self.records.now())
+            && self.records.swap(key, Some(&record), &booked).await?
         {
             failpoint("background.booked");
-            self.look_unattended(route, key, booked, None).await?;
+            self.look_up_unattended(plan, key, booked, None).await?;
         }
         Ok(())
     }

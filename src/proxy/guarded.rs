@@ -14,13 +14,13 @@ use super::{
     respond::{self, Response},
 };
 use crate::{
-    config::{Action, Config, ErrorStyle, Limits, OnMissingKey, Once, Route},
+    config::{Action, Config, ErrorStyle, Limits, OnMissingKey, OncePlan, Route},
     failpoint::failpoint,
     limits::attach,
     once::{GuardedRequest, GuardedResponse, Outcome, Reply, identify},
     problem::{Code, Problem},
     request::{Content, Head, Request},
-    route::{self, Matched},
+    route::{self, Captures, Matched},
     upstream::{Answer, Outgoing, SendError},
 };
 
@@ -98,7 +98,10 @@ impl Proxy {
         };
         let route = matched.route.clone();
         Ok(match &route.action {
-            Action::Once(once) => self.once(config, matched, once, request, permit, started).await,
+            Action::Once(plan) => {
+                let response = self.once(config, matched.captures, plan.clone(), request, permit, started).await;
+                response.unwrap_or_else(|problem| refusal(config, Some(&route), problem))
+            }
             Action::Webhook(webhook) => {
                 let response = self.webhook(config, &matched, webhook, request, verified, started).await;
                 response.unwrap_or_else(|problem| refusal(config, Some(&route), problem))
@@ -115,32 +118,27 @@ impl Proxy {
     async fn once(
         &self,
         config: &Arc<Config>,
-        matched: Matched,
-        once: &Once,
+        captures: Captures,
+        plan: Arc<OncePlan>,
         request: Request,
         permit: Permit,
         started: Instant,
-    ) -> Response {
-        let secret = self.store.caller_secret().map_err(Problem::from);
+    ) -> Result<Response, Problem> {
+        let secret = self.store.caller_secret()?;
         let place = Place::for_size(request.decoded.len()).await;
-        let work = move || {
-            let Matched { route, captures } = &matched;
-            let once = route.once().expect("this is a once route");
-            (secret.and_then(|secret| identify(route, once, &request, captures, &secret)), matched, request)
-        };
-        let (identity, Matched { route, captures }, request) = place.run(work).await;
+        let work = move || (identify(&plan, &request, &captures, &secret), plan, captures, request);
+        let (identity, plan, captures, request) = place.run(work).await;
         let identity = match identity {
-            Ok(identity) => identity,
-            Err(problem) if problem.code == Code::KeyMissing && once.on_missing_key == OnMissingKey::Pass => {
-                report::unguarded(&route.name, "missing_key");
-                return self.forward(&request).await;
+            Err(problem) if problem.code == Code::KeyMissing && plan.key.on_missing == OnMissingKey::Pass => {
+                report::unguarded(&plan.name, "missing_key");
+                return Ok(self.forward(&request).await);
             }
-            Err(problem) => return refusal(config, Some(&route), problem),
+            identity => identity?,
         };
-        let job = Arc::new(GuardedRequest { config: config.clone(), route, captures, request, identity });
-        let verdict = within_memory(self.engine.handle(job.clone()).await, permit, &config.limits);
-        report::guarded(&job, &verdict, started);
-        respond::verdict(verdict, Some(job.key()), once.errors)
+        let request = Arc::new(GuardedRequest::new(config.clone(), plan, captures, request, identity));
+        let response = within_memory(self.engine.handle(request.clone()).await, permit, &config.limits);
+        report::guarded(&request, &response, started);
+        Ok(respond::verdict(response, Some(request.key()), request.plan.errors))
     }
 
     /// Sends a request whose body was read, but that turned out to need no guard.

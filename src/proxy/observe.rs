@@ -81,8 +81,7 @@ impl Observer {
         report::unguarded(route, "observe");
 
         // No caller is stored or compared here, so any secret will do.
-        let verdict = match request.map(|request| identify(&matched.route, once, &request, &matched.captures, &[0; 32]))
-        {
+        let verdict = match request.map(|request| identify(once, &request, &matched.captures, &[0; 32])) {
             Some(Ok(identity))
                 if self.seen().insert(identity.key, once.retention.0.map(|span| Instant::now() + span)) =>
             {
@@ -93,7 +92,7 @@ impl Observer {
                 tracing::warn!(route, key = %identity.key, alias = identity.alias, "a duplicate went through, which enforce mode would have stopped");
                 "duplicate"
             }
-            Some(Err(problem)) if problem.code == Code::KeyMissing && once.on_missing_key == OnMissingKey::Pass => {
+            Some(Err(problem)) if problem.code == Code::KeyMissing && once.key.on_missing == OnMissingKey::Pass => {
                 return;
             }
             refusal => {

@@ -50,7 +50,7 @@ pub fn start_series(config: &Config) {
 }
 
 pub fn guarded(job: &GuardedRequest, verdict: &GuardedResponse, started: Instant) {
-    let (route, outcome) = (job.route.name.as_str(), verdict.outcome.name());
+    let (route, outcome) = (job.plan.name.as_str(), verdict.outcome.name());
     let (status, problem) = match &verdict.reply {
         Reply::Live(answer) => (answer.status, None),
         Reply::Stored(answer) => (answer.status, None),

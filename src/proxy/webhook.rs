@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Proxy, report, respond::Response};
 use crate::{
-    config::{Config, Webhook},
+    config::{Config, WebhookPlan},
     problem::Problem,
     request::{Head, Request},
     route::Matched,
@@ -30,7 +30,7 @@ impl Proxy {
         &self,
         config: &Config,
         matched: &Matched,
-        webhook: &Webhook,
+        webhook: &WebhookPlan,
         request: Request,
         verified: Option<Verified>,
         started: Instant,

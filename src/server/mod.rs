@@ -70,7 +70,7 @@ impl Gate {
         let config = Arc::new(ArcSwap::from_pointee(config));
         let engine = Arc::new(Engine::new(config.clone(), store.clone(), upstream.clone(), work.clone()));
         match check_stored_routes(&store, &config.load_full()).await {
-            Ok(()) => engine.mark_vetted(),
+            Ok(()) => engine.mark_routes_checked(),
             Err(StartError::Store(StoreError::Unavailable(cause))) => {
                 tracing::warn!(cause, "the store is away; guarded writes are refused until it is back");
                 services.spawn(routes::vet_when_store_is_back(store.clone(), config.clone(), engine.clone()));

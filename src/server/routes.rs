@@ -17,7 +17,7 @@ pub async fn vet_when_store_is_back(store: SharedStore, config: SharedConfig, en
     let mut reported = None;
     loop {
         match check_stored_routes(&store, &config.load_full()).await {
-            Ok(()) => return engine.mark_vetted(),
+            Ok(()) => return engine.mark_routes_checked(),
             Err(StartError::Routes(refusal)) if reported.as_ref() != Some(&refusal) => {
                 tracing::error!("guarded writes are refused: {refusal}");
                 reported = Some(refusal);
@@ -31,7 +31,7 @@ pub async fn vet_when_store_is_back(store: SharedStore, config: SharedConfig, en
 pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result<(), StartError> {
     let stored = refuse_orphaned_keys(store, config).await?;
     for (route, once) in config.routes.iter().filter_map(|route| Some((route, route.once()?))) {
-        let (note, now) = (format!("recipe:{}", route.key_name()), route.key_recipe(once));
+        let (note, now) = (format!("recipe:{}", route.key_name()), once.key.recipe.clone());
         let before = store.meta(&note).await?;
         if before.as_ref() != Some(&now) {
             if before.is_some() && stored.contains_key(route.key_name()) {
@@ -44,7 +44,7 @@ pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result
             }
             store.set_meta(&note, &now).await?;
         }
-        if once.lookup.is_none() && !once.destination_deduplicates {
+        if once.lookup.is_none() && !once.policy.destination_deduplicates {
             tracing::warn!(
                 route = route.name,
                 "the route has no lookup, so after a lost answer its key waits for an operator"
@@ -58,7 +58,7 @@ pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result
 pub async fn refuse_orphaned_keys(store: &SharedStore, config: &Config) -> Result<BTreeMap<String, u64>, StartError> {
     let stored = store.key_counts().await?.by_route;
     let is_accounted_for = |name: &String| {
-        name == KEYED_ROUTE || config.retired_routes.contains(name) || config.route_of_records(name).is_some()
+        name == KEYED_ROUTE || config.retired_routes.contains(name) || config.plan_of_keys(name).is_some()
     };
     if let Some((old, count)) = stored.iter().find(|(name, _)| !is_accounted_for(name)) {
         return Err(StartError::Routes(format!(

@@ -45,7 +45,7 @@ impl RequestBench {
 
     pub fn key(&mut self) -> [u8; 32] {
         let (request, route) = (self.request(), &self.config.routes[0]);
-        let identity = identify(route, route.once().expect("a once route"), &request, &Captures::default(), &[0; 32]);
+        let identity = identify(route.once().expect("a once route"), &request, &Captures::default(), &[0; 32]);
         identity.expect("a key").key.0
     }
 
@@ -75,7 +75,7 @@ impl StoreBench {
         let (key, attempt, now) = (key(self.created), AttemptId(self.created.to_le_bytes()), self.store.now());
         self.created += 1;
         let ticket = Attempt {
-            attempt,
+            id: attempt,
             caller: Caller::ANONYMOUS,
             fingerprint: Fingerprint(key.0),
             lease: self.store.lease_id(),

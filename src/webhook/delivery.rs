@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::payload;
 use crate::{
-    config::{Route, Webhook},
+    config::WebhookPlan,
     failpoint::failpoint,
     inbox::{ChangeResult, DeliveryOutcome, DeliverySchedule, EventChange, EventState, InboxEvent},
     retry::backoff,
@@ -24,7 +24,7 @@ const STORE_RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// An event that this gate has taken, and everything needed to deliver it.
 pub struct Delivery {
     pub event: InboxEvent,
-    pub route: Arc<Route>,
+    pub route: Arc<WebhookPlan>,
     pub handler: Arc<Upstream>,
     pub timeout: Duration,
     pub store: SharedStore,
@@ -34,7 +34,7 @@ pub struct Delivery {
 impl Delivery {
     /// Returns how long it is until the event is due again, if it will be.
     pub async fn run(self) -> Option<Duration> {
-        let webhook = self.route.webhook()?;
+        let webhook = &self.route;
         failpoint("delivery.taken");
         let (outcome, asked_for) = match self.event.state {
             EventState::Queued => {
@@ -58,12 +58,12 @@ impl Delivery {
     }
 
     /// Returns how the attempt ended, and the pause that the handler asked for.
-    async fn send(&self, webhook: &Webhook) -> (DeliveryOutcome, Option<Duration>) {
+    async fn send(&self, webhook: &WebhookPlan) -> (DeliveryOutcome, Option<Duration>) {
         let stored = match timed_store("payload", self.store.payload(self.event.id)).await {
             Ok(stored) => stored,
             Err(error) => return (DeliveryOutcome::Failed(format!("the event cannot be read: {error}")), None),
         };
-        let Some(unpacked) = stored.and_then(|stored| payload::unpack(stored, webhook.signer())) else {
+        let Some(unpacked) = stored.and_then(|stored| payload::unpack(stored, &webhook.signer)) else {
             return (DeliveryOutcome::Rejected("its stored request is missing or damaged".into()), None);
         };
         let deadline = Instant::now() + self.timeout;
@@ -96,7 +96,7 @@ impl Delivery {
     }
 
     /// Signs last, since some senders' signatures cover the target and headers.
-    fn prepare(&self, mut outgoing: Outgoing, webhook: &Webhook, secret: usize) -> Outgoing {
+    fn prepare(&self, mut outgoing: Outgoing, webhook: &WebhookPlan, secret: usize) -> Outgoing {
         let Outgoing { method, target, headers, body, .. } = &mut outgoing;
         if let Some(configured) = webhook.deliver.url.as_ref().and_then(|url| url.target.as_ref()) {
             *target = with_query_of(configured, target);
@@ -108,14 +108,7 @@ impl Delivery {
             let name: HeaderName = name.parse().expect("the name was checked");
             headers.insert(name, value.expose().parse().expect("the value was checked"));
         }
-        webhook.signer().sign(
-            method.as_str(),
-            &String::from_utf8_lossy(target),
-            headers,
-            body,
-            secret,
-            self.store.now(),
-        );
+        webhook.signer.sign(method.as_str(), &String::from_utf8_lossy(target), headers, body, secret, self.store.now());
         outgoing
     }
 

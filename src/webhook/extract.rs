@@ -1,7 +1,7 @@
 //! Extracts an event's fields and digests from a verified request. Digests are stored, so their inputs must never change.
 
 use crate::{
-    config::{EventFields, Webhook},
+    config::{EventFields, WebhookPlan},
     document::push_prefixed,
     inbox::{Digest, EntryRef, IncomingEvent, QueueSize, Revision},
     ledger::Key,
@@ -19,13 +19,13 @@ struct Pieces(Vec<Option<String>>);
 /// Returns the event and, if it cannot be put in order, the name of the setting whose field it lacks.
 pub fn read_event(
     route: &str,
-    webhook: &Webhook,
+    webhook: &WebhookPlan,
     request: &Request,
     captures: &Captures,
     signed: Option<[u8; 32]>,
     size: u64,
 ) -> (IncomingEvent, Option<&'static str>) {
-    let (fields, values) = (webhook.fields(), (request, captures));
+    let (fields, values) = (&webhook.fields, (request, captures));
     let render = |template: &Option<Template>| Pieces::of(template.as_ref()?, &values).filter(Pieces::is_complete);
     let delivery_id = render(&fields.delivery_id);
     let name = render(&fields.event).map(|name| name.text());
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn digests_stay_as_the_first_release_stored_them() {
-        let webhook: Webhook = serde_json::from_str(r#"{"secrets": ["s"]}"#).unwrap();
+        let webhook = crate::config::sample_webhook();
         let body = r#"{"deliveryId":"d-1","entryId":42,"environment":"live","revision":7,"event":"publish"}"#;
         let request = Request::new(Head::new(Method::POST, b"/hooks", HeaderMap::new()), body.into(), Size(1000));
         let incoming = read_event("hooks", &webhook, &request, &Captures(Vec::new()), Some([1; 32]), 0).0;

@@ -11,7 +11,7 @@ pub use extract::{label, read_event};
 use tokio::sync::Notify;
 
 use crate::{
-    config::{SharedConfig, Webhook},
+    config::{SharedConfig, WebhookPlan},
     failpoint::failpoint,
     inbox::{Admission, ChangeResult, EventChange, EventId, QueueSize, Revision},
     problem::{Code, Problem},
@@ -66,21 +66,21 @@ impl Inbox {
         Self { config, store, upstream, wake: Notify::new() }
     }
 
-    pub fn verify(&self, webhook: &Webhook, head: &Head, body: &[u8]) -> Result<Verified, Problem> {
+    pub fn verify(&self, webhook: &WebhookPlan, head: &Head, body: &[u8]) -> Result<Verified, Problem> {
         let target = String::from_utf8_lossy(&head.target);
         let message = SignedRequest { method: head.method.as_str(), target: &target, headers: &head.headers, body };
         let refuse = |fault| Problem::new(Code::BadSignature, format!("The event was refused: {fault}."));
-        webhook.signer().verify(&message, self.store.now()).map_err(refuse)
+        webhook.signer.verify(&message, self.store.now()).map_err(refuse)
     }
 
     pub async fn admit(
         &self,
         Matched { route, captures }: &Matched,
-        webhook: &Webhook,
+        webhook: &WebhookPlan,
         request: Request,
         verified: Verified,
     ) -> Result<AcceptedEvent, Problem> {
-        let payload = payload::pack(&request, webhook.signer(), verified.secret)?;
+        let payload = payload::pack(&request, &webhook.signer, verified.secret)?;
         let (incoming, unreadable) =
             read_event(route.key_name(), webhook, &request, captures, verified.signed, payload.size());
         let (entry, revision) = (incoming.entry.as_ref().map(|entry| entry.name.clone()), incoming.revision);
@@ -110,7 +110,7 @@ impl Inbox {
     }
 }
 
-fn queue_full(Webhook { queue, .. }: &Webhook, queue_size: QueueSize) -> Problem {
+fn queue_full(WebhookPlan { queue, .. }: &WebhookPlan, queue_size: QueueSize) -> Problem {
     let limit = if queue_size.events >= queue.events.get() {
         format!("`queue.events` is {}", queue.events)
     } else {

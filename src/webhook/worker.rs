@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Inbox, delivery::Delivery};
 use crate::{
-    config::{Config, Deliver, Route, UpstreamSettings, Url, Webhook},
+    config::{Config, Deliver, UpstreamSettings, Url, WebhookPlan},
     inbox::EventId,
     store::Result,
     telemetry::metrics::timed_store,
@@ -59,7 +59,7 @@ impl Inbox {
     async fn warn_of_stranded(&self, stranded: &mut BTreeSet<String>) -> Result<()> {
         let config = self.config.load_full();
         let counts = timed_store("count", self.store.inbox_counts()).await?;
-        let is_stranded = |name: &String| !webhook_routes(&config).any(|(route, _)| route.key_name() == name);
+        let is_stranded = |name: &String| !webhook_routes(&config).any(|route| route.key_name == *name);
         let now_stranded: BTreeSet<_> = counts.queued_by_route.into_keys().filter(is_stranded).collect();
         for route in now_stranded.difference(stranded) {
             tracing::warn!(
@@ -81,8 +81,8 @@ impl Worker<'_> {
                 next_poll = Instant::now() + POLL;
             }
             let config = self.inbox.config.load_full();
-            for (route, webhook) in webhook_routes(&config) {
-                let _ = self.begin_attempts(&config, route, &webhook.deliver).await;
+            for route in webhook_routes(&config) {
+                let _ = self.begin_attempts(&config, route).await;
             }
             let mut ended = tokio::select! {
                 Some(ended) = self.attempts.join_next_with_id() => Some(ended),
@@ -99,8 +99,8 @@ impl Worker<'_> {
         while self.attempts.join_next().await.is_some() {}
     }
 
-    async fn begin_attempts(&mut self, config: &Config, route: &Arc<Route>, deliver: &Deliver) -> Result<()> {
-        let (name, store) = (route.key_name(), &self.inbox.store);
+    async fn begin_attempts(&mut self, config: &Config, route: &Arc<WebhookPlan>) -> Result<()> {
+        let (name, deliver, store) = (route.key_name.as_str(), &route.deliver, &self.inbox.store);
         let busy: Vec<_> = self.busy.values().filter(|(route, _)| route == name).map(|(_, event)| *event).collect();
         let capacity = deliver.concurrency.get().saturating_sub(busy.len());
         if capacity == 0 || !store.holds_lease(store.lease_id()) {
@@ -138,6 +138,6 @@ impl Worker<'_> {
     }
 }
 
-fn webhook_routes(config: &Config) -> impl Iterator<Item = (&Arc<Route>, &Webhook)> {
-    config.routes.iter().filter_map(|route| Some((route, route.webhook()?)))
+fn webhook_routes(config: &Config) -> impl Iterator<Item = &Arc<WebhookPlan>> {
+    config.routes.iter().filter_map(|route| route.webhook())
 }

@@ -74,7 +74,7 @@ pub struct Released {
 impl KeySummary {
     pub fn new(key: Key, record: &KeyRecord, config: &Config) -> Self {
         let (metadata, done, unknown) = (&record.metadata, record.done(), record.unknown());
-        let route = config.route_of_records(&metadata.route);
+        let route = config.plan_of_keys(&metadata.route);
         Self {
             key: key.to_string(),
             route: route.map_or(&metadata.route, |route| &route.name).clone(),
@@ -86,7 +86,7 @@ impl KeySummary {
             reason: unknown.map(|unknown| unknown.reason()),
             host: metadata.host.clone(),
             idempotency_key: metadata.idempotency_key.clone(),
-            has_lookup: route.and_then(|route| route.once()).is_some_and(|once| record.can_look_up(&once.policy())),
+            has_lookup: route.is_some_and(|plan| record.can_look_up(&plan.policy)),
             created_at: record.created_at.to_string(),
             updated_at: record.history.last().map_or(record.created_at, |event| event.at).to_string(),
             unknown_since: unknown.map(|unknown| unknown.since.to_string()),

@@ -1,31 +1,30 @@
-//! A request's way through a gate, as `once` drives it, with a pause wherever it waits for the store or the CMS.
+//! The engine's loop, with a pause wherever it waits for the store or the CMS. Every choice is made by `decide`.
 
 use super::{
     ANONYMOUS, BOB, Scenario, Who,
-    cms::{Effect, Fate, Write, id_in, located},
-    stored::{NOW, PAST, Stored, TICK},
+    cms::{Effect, Fate, Write, resource},
+    hashed::{Hashed, NOW, PAST, Stored, TICK},
     world::World,
 };
 use crate::ledger::{
-    Absence, Attempt, AttemptId, Change, KeyMetadata, KeyRecord, LeaseId, LookupSpec, Next, OnMismatch, SendOutcome,
-    next_step,
+    Attempt, AttemptId, Change, Decision, Evidence, Incoming, KeyMetadata, KeyRecord, LeaseId, LookupBasis, LookupSpec,
+    Observation, Purpose, Question, SendOutcome, Situation, Viewer, decide,
 };
 
-const HOST: &str = "";
-
-/// What a gate is about to do, with the record as it last read it.
+/// What a gate is about to do. A record here is the one that the gate last read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phase {
     #[default]
     Idle,
-    /// Storing what a lookup found: with the gate's own credentials if there is no `who`, and before a create if there is no record.
-    Recovering {
-        who: Option<Who>,
-        record: Option<Stored>,
-        id: usize,
+    /// The gate has asked the CMS, and is about to read the record again.
+    Deciding {
+        who: Who,
+        evidence: Hashed<Evidence>,
     },
-    Freeing {
+    /// `next` is `None` to free the key.
+    Updating {
         record: Stored,
+        next: Option<Stored>,
     },
     Claiming {
         who: Who,
@@ -53,57 +52,95 @@ pub enum Heard {
 }
 
 impl Phase {
-    pub fn record(&mut self) -> Option<&mut Stored> {
+    pub fn records(&mut self) -> Vec<&mut Stored> {
         match self {
-            Self::Idle => None,
-            Self::Recovering { record, .. } | Self::Claiming { record, .. } => record.as_mut(),
-            Self::Freeing { record } | Self::Sending { record, .. } | Self::Concluding { record, .. } => Some(record),
+            Self::Idle | Self::Deciding { .. } => Vec::new(),
+            Self::Claiming { record, .. } => record.iter_mut().collect(),
+            Self::Updating { record, .. } | Self::Sending { record, .. } | Self::Concluding { record, .. } => {
+                vec![record]
+            }
         }
     }
 }
 
 impl World {
-    /// Reading and asking the CMS are one step: a write between them fails the same swap as a write just after them.
-    pub fn arrive(&mut self, scenario: &Scenario, who: Who, cms_answers: bool) -> Option<Phase> {
+    /// One round of the loop. A request that needs no more evidence is over, since the same one may arrive at any time.
+    pub fn decide(&mut self, scenario: &Scenario, who: Who, mut evidence: Evidence, cms_answers: bool) -> Phase {
         let record = self.store.clone();
-        let deleted_at = if self.saw_delete { NOW } else { PAST };
-        match next_step(record.as_deref(), who.caller(), &scenario.policy, deleted_at, NOW) {
-            Next::Create if !scenario.before_create => self.bid(scenario, who, None),
-            Next::Resend => self.bid(scenario, who, record),
-            Next::Create | Next::LookUp => self.look_up(scenario, Some(who), record, cms_answers),
-            Next::Recheck => self.recheck(scenario, who, record?),
-            Next::Replay | Next::LookUpForCaller | Next::OtherCaller => self.repeat_of_done(scenario, who, record?),
-            Next::Wait | Next::Hold => None,
+        evidence.keep_if_about(record.as_deref());
+        let lookup = lookup(scenario, who);
+        let (caller, fingerprint) = (who.caller(), who.fingerprint());
+        let situation = Situation {
+            request: Incoming { caller, fingerprint, host: "", lookup: lookup.as_ref(), has_sent: false },
+            evidence: &evidence,
+            policy: &scenario.policy,
+            deleted_at: if self.saw_delete { NOW } else { PAST },
+            now: NOW,
+        };
+        match (decide(record.as_deref(), &situation), record) {
+            (Decision::Send, record) if self.attempt(scenario, who).is_some() => {
+                return Phase::Claiming { who, record };
+            }
+            (Decision::Ask(question), record) => {
+                let spec = record.as_ref().map_or(&lookup, |record| &record.metadata.lookup);
+                let result = self.cms.ask(scenario, question, spec.as_ref(), record.as_deref(), cms_answers);
+                let seen = Observation { question, asked_at: NOW, result };
+                if let Some(record) = record {
+                    self.apply(Some(&record), record.note_recheck(&seen));
+                }
+                evidence.add(seen);
+                return Phase::Deciding { who, evidence: Hashed::new(evidence) };
+            }
+            (Decision::AdoptExisting(found), _) => {
+                if let Some(attempt) = self.attempt(scenario, who) {
+                    self.begin(None, KeyRecord::existing(metadata(scenario, who), attempt, found, NOW));
+                }
+            }
+            (Decision::Update(change), Some(record)) => return updating(record, change),
+            (Decision::Replay(replay), Some(record)) => self.replay(scenario, who, &record, &replay),
+            _ => {}
         }
+        Phase::Idle
     }
 
+    /// The background task, or an operator's `reconcile`, looks an unknown key up.
     pub fn sweep(&self, scenario: &Scenario) -> Option<Phase> {
-        let record = self.store.clone().filter(|record| record.unknown().is_some());
-        let record =
-            record.filter(|record| scenario.policy.has_own_credentials && record.can_look_up(&scenario.policy))?;
-        self.look_up(scenario, None, Some(record), true)
+        let record = self.store.clone()?;
+        if record.unknown().is_none() || !record.can_look_up_in_background(&scenario.policy) {
+            return None;
+        }
+        let question = Question { purpose: Purpose::Recover, viewer: Viewer::Gate };
+        let result = self.cms.ask(scenario, question, record.metadata.lookup.as_ref(), Some(&record), true);
+        let seen = Observation { question, asked_at: NOW, result };
+        let change = record.reconcile(record.last_send.attempt, &seen, &scenario.policy, NOW);
+        Some(updating(record, change))
     }
 
-    /// A request that is decided again counts as over: the same one may arrive anew at any time.
     pub fn proceed(&mut self, scenario: &Scenario, phase: Phase) -> Option<Phase> {
-        let next = match phase {
-            Phase::Recovering { who, record, id } => self.recover(scenario, who, record, id),
-            Phase::Freeing { record } => self.apply(Some(&record), Change::Free).then_some(Phase::Idle),
-            Phase::Claiming { who, record } => self.claim(scenario, who, record),
+        match phase {
+            Phase::Deciding { who, evidence } => {
+                return Some(self.decide(scenario, who, Evidence::clone(&evidence), true));
+            }
+            Phase::Updating { record, next } => {
+                let change = next.map_or(Change::Free, |next| Change::Put(KeyRecord::clone(&next).into()));
+                self.apply(Some(&record), change);
+            }
+            Phase::Claiming { who, record } => return Some(self.claim(scenario, who, record).unwrap_or_default()),
             Phase::Concluding { who, record, attempt, heard } => self.conclude(scenario, who, record, attempt, heard),
             Phase::Idle | Phase::Sending { .. } => return None,
-        };
-        Some(next.unwrap_or_default())
+        }
+        Some(Phase::Idle)
     }
 
     /// A gate whose lease has lapsed may still send, until the claim's deadline.
     pub fn send(&mut self, scenario: &Scenario, phase: Phase, fate: Fate) -> Option<Phase> {
         let Phase::Sending { who, record, attempt, ticks } = phase else { return None };
-        if fate != Fate::Refused && ticks > 1 {
+        let is_in_time = ticks <= 1;
+        if fate != Fate::Refused && !is_in_time {
             return None;
         }
-        self.witness.note_send(scenario, &self.cms, attempt, ticks <= 1);
-        let same = self.cms.records().next().filter(|_| scenario.policy.destination_deduplicates);
+        self.monitor.note_send(scenario, &self.cms, attempt, is_in_time);
+        let same = if scenario.policy.destination_deduplicates { self.cms.resources().next() } else { None };
         let (effect, heard) = match fate {
             Fate::Answered => (Effect::Shown, Heard::Created(same.unwrap_or(attempt))),
             Fate::AnswerLost => (Effect::Hidden, Heard::Nothing),
@@ -111,158 +148,76 @@ impl World {
             Fate::Refused => (Effect::Nothing, Heard::Refused),
         };
         if same.is_none() && effect != Effect::Nothing {
-            let made = &mut self.cms.attempts[attempt];
-            (made.who, made.effect) = (who, effect);
+            let write = &mut self.cms.writes[attempt];
+            (write.who, write.effect) = (who, effect);
         }
         Some(Phase::Concluding { who, record, attempt, heard })
     }
 
-    fn look_up(&self, scenario: &Scenario, who: Option<Who>, record: Option<Stored>, answers: bool) -> Option<Phase> {
-        let policy = &scenario.policy;
-        let list = |viewer| answers.then(|| self.cms.list(scenario, viewer));
-        let mut listed = list(who.and_then(Who::viewer));
-        if let (Some(done), Some(listed)) = (record.as_ref().and_then(|record| record.done()), &mut listed) {
-            listed.retain(|&id| id == id_in(done.id.as_ref()));
-        }
-        if let Some(&[id]) = listed.as_deref() {
-            return Some(Phase::Recovering { who, record, id });
-        }
-        let who = who?;
-        let Some(record) = record else {
-            return listed.is_none_or(|listed| listed.is_empty()).then(|| self.bid(scenario, who, None))?;
-        };
-        record.unknown()?;
-        let mut absence = Absence { asked_at: NOW, seen_by: Some(who.caller()) };
-        if policy.has_own_credentials {
-            (listed, absence.seen_by) = (list(None), None);
-        }
-        match listed.as_deref() {
-            Some(&[id]) => Some(Phase::Recovering { who: None, record: Some(record), id }),
-            Some([]) if record.permits_resend(absence, policy).is_ok() => self.bid(scenario, who, Some(record)),
-            Some([]) | None if policy.destination_deduplicates => self.bid(scenario, who, Some(record)),
-            _ => None,
-        }
-    }
-
-    fn recover(&mut self, scenario: &Scenario, who: Option<Who>, record: Option<Stored>, id: usize) -> Option<Phase> {
-        let found = located(id, who.and_then(Who::viewer));
-        let saved = match record {
-            Some(seen) => self.amend(seen.clone(), |record| {
-                record.recover(seen.last_send.attempt, found.clone(), who.map(Who::caller), NOW)
-            }),
-            None => {
-                let existing = KeyRecord::existing(metadata(scenario), self.ticket(scenario, who?)?, found, NOW);
-                self.begin(None, existing)
-            }
-        };
-        self.answer(scenario, who?, &saved.filter(|record| record.done().is_some())?, Some(id))
-    }
-
-    fn recheck(&mut self, scenario: &Scenario, who: Who, record: Stored) -> Option<Phase> {
-        let viewer = who.viewer().filter(|_| !scenario.policy.has_own_credentials);
-        if !self.cms.shows(scenario, id_in(record.done()?.id.as_ref()), viewer) {
-            return Some(Phase::Freeing { record });
-        }
-        self.apply(Some(&record), record.confirm(NOW));
-        Some(self.repeat_of_done(scenario, who, record).unwrap_or_default())
-    }
-
-    fn repeat_of_done(&mut self, scenario: &Scenario, who: Who, record: Stored) -> Option<Phase> {
-        match record.when_done(who.caller(), &scenario.policy) {
-            Next::LookUpForCaller => self.look_up(scenario, Some(who), Some(record), true),
-            _ => self.answer(scenario, who, &record, None),
-        }
-    }
-
-    fn bid(&self, scenario: &Scenario, who: Who, record: Option<Stored>) -> Option<Phase> {
-        self.ticket(scenario, who)?;
-        let is_rejected = record.as_ref().is_some_and(|record| is_rejected(scenario, who, record));
-        (!is_rejected).then_some(Phase::Claiming { who, record })
-    }
-
     fn claim(&mut self, scenario: &Scenario, who: Who, from: Option<Stored>) -> Option<Phase> {
-        let (ticket, attempt) = (self.ticket(scenario, who)?, self.cms.attempts.len());
+        let (attempt, number) = (self.attempt(scenario, who)?, self.cms.writes.len());
         let claim = match &from {
-            Some(record) => record.reclaim(ticket, NOW)?,
-            None => KeyRecord::claim(metadata(scenario), ticket, NOW),
+            Some(record) => record.reclaim(attempt, NOW),
+            None => KeyRecord::claim(metadata(scenario, who), attempt, NOW),
         };
-        Some(Phase::Sending { who, record: self.begin(from, claim)?, attempt, ticks: 0 })
+        Some(Phase::Sending { who, record: self.begin(from, claim)?, attempt: number, ticks: 0 })
     }
 
-    fn conclude(
-        &mut self,
-        scenario: &Scenario,
-        who: Who,
-        claim: Stored,
-        attempt: usize,
-        heard: Heard,
-    ) -> Option<Phase> {
-        let ending = match heard {
-            Heard::Created(id) => SendOutcome::Created(located(id, who.viewer())),
+    fn conclude(&mut self, scenario: &Scenario, who: Who, claim: Stored, attempt: usize, heard: Heard) {
+        let viewer = Viewer::Caller(who.caller());
+        let outcome = match heard {
+            Heard::Created(id) => SendOutcome::Created(resource(id, viewer)),
             Heard::Refused => SendOutcome::NotApplied(String::new()),
             Heard::Nothing => SendOutcome::Unknown(String::new()),
         };
-        let saved = self.amend(claim, |record| record.conclude(token(attempt), ending.clone(), NOW))?;
-        let Heard::Created(id) = heard else { return None };
-        if saved.answer_for(who.caller()) == Some(&located(id, who.viewer()).answer) {
-            self.tell(scenario, who, &saved, id, false);
+        let stored = self.update(claim, |record| record.conclude(attempt_id(attempt), outcome.clone(), NOW));
+        if let (Heard::Created(id), Some(stored)) = (heard, stored)
+            && stored.answer_for(who.caller()) == Some(&resource(id, viewer).answer)
+        {
+            self.tell(scenario, who, &stored, id, false);
         }
-        None
     }
 
-    /// As `repeat::answer`: with what the caller earned, or else with what its `own` lookup showed it.
-    fn answer(&mut self, scenario: &Scenario, who: Who, record: &Stored, own: Option<usize>) -> Option<Phase> {
-        let earned = record.answer_for(who.caller());
-        earned.into_iter().for_each(|answer| self.witness.note_replay(who, record, answer));
-        let id = earned.and(record.done()).map(|done| id_in(done.url.as_ref())).or(own)?;
-        if !is_rejected(scenario, who, record) {
-            self.tell(scenario, who, record, id, record.is_mismatch(who.fingerprint(), HOST));
-        }
-        Some(Phase::Idle)
-    }
-
-    fn ticket(&self, scenario: &Scenario, who: Who) -> Option<Attempt> {
-        let (attempt, holder) = (self.cms.attempts.len(), LeaseId([0; 8]));
-        let (caller, fingerprint) = (who.caller(), who.fingerprint());
+    /// `None` once the scenario's claims are used up.
+    fn attempt(&self, scenario: &Scenario, who: Who) -> Option<Attempt> {
+        let number = self.cms.writes.len();
         // Alice and Bob are alike, so only she needs to go first.
-        (attempt < scenario.most_claims && (attempt > 0 || who.caller != BOB.caller)).then(|| Attempt {
-            attempt: token(attempt),
-            caller,
-            fingerprint,
-            lease: holder,
-            timeout: TICK,
-        })
+        if number >= scenario.most_claims || (number == 0 && who.caller == BOB.caller) {
+            return None;
+        }
+        let (caller, fingerprint) = (who.caller(), who.fingerprint());
+        Some(Attempt { id: attempt_id(number), caller, fingerprint, lease: LeaseId([0; 8]), timeout: TICK })
     }
 
-    /// Stores a record that was made from a ticket.
+    /// Stores the record of a new attempt, if the key's record is still `from`.
     fn begin(&mut self, from: Option<Stored>, record: KeyRecord) -> Option<Stored> {
-        self.apply(from.as_ref(), Change::Put(record.into())).then_some(())?;
-        self.cms.attempts.push(Write { who: ANONYMOUS, effect: Effect::Nothing, is_waived: false });
+        if !self.apply(from.as_ref(), Change::Put(record.into())) {
+            return None;
+        }
+        self.cms.writes.push(Write { who: ANONYMOUS, effect: Effect::Nothing, is_waived: false });
         self.store.clone()
     }
 }
 
-fn is_rejected(scenario: &Scenario, who: Who, record: &KeyRecord) -> bool {
-    scenario.policy.on_mismatch == OnMismatch::Reject && record.is_mismatch(who.fingerprint(), HOST)
-}
-
-fn token(attempt: usize) -> AttemptId {
-    AttemptId((attempt as u64).to_le_bytes())
-}
-
-fn metadata(scenario: &Scenario) -> KeyMetadata {
-    let conclusive = !scenario.renames;
-    let probe = LookupSpec { get: String::new(), also_absent: vec![], matches: vec![], verify: vec![], conclusive };
-    KeyMetadata {
-        route: String::new(),
-        namespace: None,
-        alias: String::new(),
-        stand_in: false,
-        captures: Vec::new(),
-        host: HOST.into(),
-        scheme: String::new(),
-        idempotency_key: String::new(),
-        lookup: scenario.policy.has_lookup.then_some(probe),
-        retention_ms: scenario.expires.then_some(TICK.as_millis() as u64),
+fn updating(record: Stored, change: Change) -> Phase {
+    match change {
+        Change::Keep => Phase::Idle,
+        Change::Put(next) => Phase::Updating { record, next: Some(Stored::of(*next)) },
+        Change::Free => Phase::Updating { record, next: None },
     }
+}
+
+fn attempt_id(number: usize) -> AttemptId {
+    AttemptId((number as u64).to_le_bytes())
+}
+
+fn lookup(scenario: &Scenario, who: Who) -> Option<LookupSpec> {
+    let conclusive = LookupBasis { fails_stable_alias: scenario.renames, ..LookupBasis::default() }.is_conclusive();
+    let get = if scenario.looks_up_by_body { who.body.to_string() } else { String::new() };
+    scenario.policy.has_lookup.then(|| LookupSpec { get, conclusive: conclusive.is_ok(), ..LookupSpec::default() })
+}
+
+fn metadata(scenario: &Scenario, who: Who) -> KeyMetadata {
+    let retention_ms = scenario.expires.then_some(TICK.as_millis() as u64);
+    KeyMetadata { lookup: lookup(scenario, who), retention_ms, ..KeyMetadata::default() }
 }

@@ -5,14 +5,14 @@
 
 mod cms;
 mod gate;
-mod promise;
-mod routes;
-mod stored;
+mod hashed;
+mod properties;
+mod scenarios;
 mod world;
 
-use cms::{Fate, Viewer};
+use cms::Fate;
 use gate::Phase;
-use promise::Sight;
+use properties::Reachable;
 use stateright::{Checker, Model, Property};
 use world::World;
 
@@ -33,10 +33,11 @@ struct Who {
 #[derive(Clone, Default)]
 struct Scenario {
     policy: Policy,
-    before_create: bool,
-    /// The CMS stores the record under another name, so the lookup is not conclusive and never finds it.
+    /// The CMS stores the resource under another name, so the lookup is not conclusive and never finds it.
     renames: bool,
-    /// The CMS may show a record only long after `settle`.
+    /// The lookup asks for a value from the body, so it does not find what the other body creates.
+    looks_up_by_body: bool,
+    /// The CMS may show a resource only long after `settle`.
     outlasts_settle: bool,
     deletes: bool,
     expires: bool,
@@ -44,14 +45,14 @@ struct Scenario {
     most_claims: usize,
     requests: Vec<Who>,
     /// What must happen on some path, so that a ledger that refuses everything cannot pass.
-    sights: Vec<Sight>,
+    reachable: Vec<Reachable>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Action {
+enum Step {
     Arrive(usize, Who),
-    /// The same, while lookups fail. Only before a create can that lead to a send.
-    ArriveBlind(usize, Who),
+    /// A failed lookup can lead to a send before a create, or where the CMS deduplicates.
+    ArriveWhileLookupsFail(usize, Who),
     /// The background task, or an operator's `reconcile`, takes up an unknown key.
     Sweep(usize),
     /// The gate takes its request's next step at the store.
@@ -71,46 +72,45 @@ enum Action {
 
 impl Model for Scenario {
     type State = World;
-    type Action = Action;
+    type Action = Step;
 
     fn init_states(&self) -> Vec<World> {
         vec![World::default()]
     }
 
-    fn actions(&self, world: &World, actions: &mut Vec<Action>) {
+    fn actions(&self, world: &World, actions: &mut Vec<Step>) {
         for (gate, phase) in world.gates.iter().enumerate() {
             match phase {
                 // The gates are alike, and an idle one sorts first.
                 Phase::Idle if gate > 0 => {}
                 Phase::Idle => {
-                    actions.extend(self.requests.iter().map(|&who| Action::Arrive(gate, who)));
-                    if self.before_create {
-                        actions.extend(self.requests.iter().map(|&who| Action::ArriveBlind(gate, who)));
+                    actions.extend(self.requests.iter().map(|&who| Step::Arrive(gate, who)));
+                    if self.policy.before_create || self.policy.destination_deduplicates {
+                        actions.extend(self.requests.iter().map(|&who| Step::ArriveWhileLookupsFail(gate, who)));
                     }
-                    actions.push(Action::Sweep(gate));
+                    actions.push(Step::Sweep(gate));
                 }
-                Phase::Sending { .. } => actions.extend(Fate::ALL.map(|fate| Action::Send(gate, fate))),
-                _ => actions.push(Action::Proceed(gate)),
+                Phase::Sending { .. } => actions.extend(Fate::ALL.map(|fate| Step::Send(gate, fate))),
+                _ => actions.push(Step::Proceed(gate)),
             }
             // A crash at any other step leaves no trace.
-            actions.extend(
-                matches!(phase, Phase::Sending { .. } | Phase::Concluding { .. }).then_some(Action::Crash(gate)),
-            );
+            actions
+                .extend(matches!(phase, Phase::Sending { .. } | Phase::Concluding { .. }).then_some(Step::Crash(gate)));
         }
-        actions.extend([Action::Lapse, Action::Tick]);
-        actions.extend(self.expires.then_some(Action::Expire));
-        actions.extend(self.has_operator.then_some(Action::Release));
-        for attempt in 0..world.cms.attempts.len() {
+        actions.extend([Step::Lapse, Step::Tick]);
+        actions.extend(self.expires.then_some(Step::Expire));
+        actions.extend(self.has_operator.then_some(Step::Release));
+        for attempt in 0..world.cms.writes.len() {
             if world.cms.is_hidden(attempt) {
-                actions.push(Action::Show(attempt));
+                actions.push(Step::Show(attempt));
             } else if world.cms.has(attempt) {
-                actions.extend(self.deletes.then_some(Action::Delete(attempt)));
-                actions.extend(self.has_operator.then_some(Action::Adopt(attempt)));
+                actions.extend(self.deletes.then_some(Step::Delete(attempt)));
+                actions.extend(self.has_operator.then_some(Step::Adopt(attempt)));
             }
         }
     }
 
-    fn next_state(&self, world: &World, action: Action) -> Option<World> {
+    fn next_state(&self, world: &World, action: Step) -> Option<World> {
         let mut next = world.clone();
         next.take(self, action)?;
         next.normalise(self);
@@ -118,7 +118,7 @@ impl Model for Scenario {
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        promise::points().into_iter().chain(self.sights.iter().map(Sight::property)).collect()
+        properties::points().into_iter().chain(self.reachable.iter().map(Reachable::property)).collect()
     }
 }
 
@@ -143,9 +143,5 @@ impl Who {
 
     fn fingerprint(self) -> Fingerprint {
         Fingerprint([self.body; 32])
-    }
-
-    fn viewer(self) -> Viewer {
-        Some(self.caller)
     }
 }

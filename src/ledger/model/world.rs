@@ -1,13 +1,13 @@
 //! One state of the model: the store, two gates and the CMS, and what happens to them from outside.
 
 use super::{
-    Action, Scenario,
+    Scenario, Step,
     cms::{Cms, Effect, id_in},
     gate::Phase,
-    promise::Witness,
-    stored::{NOW, PAST, Stored},
+    hashed::{NOW, PAST, Stored},
+    properties::Monitor,
 };
-use crate::ledger::{Change, KeyRecord, State};
+use crate::ledger::{Change, Evidence, KeyRecord, State};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct World {
@@ -16,36 +16,38 @@ pub struct World {
     pub cms: Cms,
     /// A DELETE passed through during this tick.
     pub saw_delete: bool,
-    pub witness: Witness,
+    pub monitor: Monitor,
 }
 
 impl World {
     /// `None` if the action cannot happen now.
-    pub fn take(&mut self, scenario: &Scenario, action: Action) -> Option<()> {
+    pub fn take(&mut self, scenario: &Scenario, action: Step) -> Option<()> {
         match action {
-            Action::Arrive(gate, who) => self.gates[gate] = self.arrive(scenario, who, true)?,
-            Action::ArriveBlind(gate, who) => self.gates[gate] = self.arrive(scenario, who, false)?,
-            Action::Sweep(gate) => self.gates[gate] = self.sweep(scenario)?,
-            Action::Proceed(gate) => {
+            Step::Arrive(gate, who) => self.gates[gate] = self.decide(scenario, who, Evidence::default(), true),
+            Step::ArriveWhileLookupsFail(gate, who) => {
+                self.gates[gate] = self.decide(scenario, who, Evidence::default(), false)
+            }
+            Step::Sweep(gate) => self.gates[gate] = self.sweep(scenario)?,
+            Step::Proceed(gate) => {
                 let phase = std::mem::take(&mut self.gates[gate]);
                 self.gates[gate] = self.proceed(scenario, phase)?;
             }
-            Action::Send(gate, fate) => self.gates[gate] = self.send(scenario, self.gates[gate].clone(), fate)?,
-            Action::Crash(gate) => self.gates[gate] = Phase::Idle,
-            Action::Lapse => self.change(|record| Some(record.lapse(NOW)))?,
-            Action::Expire => self.waive(|record| record.is_expired(NOW).then_some(Change::Free))?,
-            Action::Release => self.waive(|record| record.release().ok())?,
-            Action::Adopt(id) => {
+            Step::Send(gate, fate) => self.gates[gate] = self.send(scenario, self.gates[gate].clone(), fate)?,
+            Step::Crash(gate) => self.gates[gate] = Phase::Idle,
+            Step::Lapse => self.change(|record| Some(record.lapse(NOW)))?,
+            Step::Expire => self.waive(|record| record.is_expired(NOW).then_some(Change::Free))?,
+            Step::Release => self.waive(|record| record.release().ok())?,
+            Step::Adopt(id) => {
                 self.change(|record| record.adopt(&id.to_string(), Some(id.to_string()), NOW).ok())?;
-                self.witness.told = None;
-                self.witness.is_adopted = true;
+                self.monitor.told = None;
+                self.monitor.is_adopted = true;
             }
-            Action::Tick => self.tick(scenario)?,
-            Action::Show(id) => self.cms.attempts[id].effect = Effect::Shown,
-            Action::Delete(id) => {
-                (self.cms.attempts[id].effect, self.saw_delete) = (Effect::Deleted, true);
-                // After a waiver there may be two records, and a gate can know of only one.
-                if self.cms.attempts[id].is_waived {
+            Step::Tick => self.tick(scenario)?,
+            Step::Show(id) => self.cms.writes[id].effect = Effect::Shown,
+            Step::Delete(id) => {
+                (self.cms.writes[id].effect, self.saw_delete) = (Effect::Deleted, true);
+                // After a waiver there may be two resources, and a gate can know of only one.
+                if self.cms.writes[id].is_waived {
                     self.cms.waive();
                 }
             }
@@ -63,13 +65,13 @@ impl World {
         if self.store.as_ref().map(|record| record.version) != from.map(|record| record.version) {
             return false;
         }
-        self.store = next.map(|record| Stored::new(*record));
-        self.witness.note_write(self.store.as_deref());
+        self.store = next.map(|record| Stored::of(*record));
+        self.monitor.note_write(self.store.as_deref());
         true
     }
 
-    /// As `Records::amend`: applies `rule` to the record, or to what it has become, unless the key was freed.
-    pub fn amend(&mut self, mut record: Stored, rule: impl Fn(&KeyRecord) -> Change) -> Option<Stored> {
+    /// As `KeyRecords::update`: applies `rule` to the record, or to what it has become, unless the key was freed.
+    pub fn update(&mut self, mut record: Stored, rule: impl Fn(&KeyRecord) -> Change) -> Option<Stored> {
         loop {
             match rule(&record) {
                 Change::Keep => return Some(record),
@@ -92,7 +94,7 @@ impl World {
         // All that a count of writes says is whether a copy is the current one.
         let current = self.store.as_ref().map(|record| record.version);
         for gate in &mut self.gates {
-            if let Phase::Claiming { record: Some(record), .. } | Phase::Freeing { record } = gate
+            if let Phase::Claiming { record: Some(record), .. } | Phase::Updating { record, .. } = gate
                 && Some(record.version) != current
             {
                 // Its swap can only fail.
@@ -119,13 +121,16 @@ impl World {
     }
 
     fn tick(&mut self, scenario: &Scenario) -> Option<()> {
-        if !scenario.outlasts_settle && self.cms.records().any(|id| self.cms.is_hidden(id)) {
+        if !scenario.outlasts_settle && self.cms.resources().any(|id| self.cms.is_hidden(id)) {
             return None;
         }
         self.records().for_each(Stored::age);
         for gate in &mut self.gates {
-            if let Phase::Sending { ticks, .. } = gate {
-                *ticks = 2.min(*ticks + 1);
+            match gate {
+                Phase::Sending { ticks, .. } => *ticks = 2.min(*ticks + 1),
+                Phase::Deciding { evidence, .. } => evidence.age(),
+                Phase::Updating { next: Some(next), .. } => next.age(),
+                _ => {}
             }
         }
         self.saw_delete = false;
@@ -146,6 +151,6 @@ impl World {
     }
 
     fn records(&mut self) -> impl Iterator<Item = &mut Stored> {
-        self.store.iter_mut().chain(self.gates.iter_mut().filter_map(Phase::record))
+        self.store.iter_mut().chain(self.gates.iter_mut().flat_map(Phase::records))
     }
 }

@@ -29,7 +29,7 @@ pub fn claim(route: &str, alias: &str) -> KeyRecord {
         retention_ms: None,
     };
     let attempt = Attempt {
-        attempt: AttemptId(fastrand::u64(..).to_be_bytes()),
+        id: AttemptId(fastrand::u64(..).to_be_bytes()),
         caller: Caller([1; 32]),
         fingerprint: Fingerprint([2; 32]),
         lease: LeaseId([3; 8]),

@@ -97,12 +97,9 @@ pub fn head(input: &[u8]) {
         Routing::To(_) | Routing::NeedsBody => {}
     }
     let Some(route::Matched { route, captures }) = matched else { return };
-    let Some(Ok(identity)) = route.once().map(|once| identify(&route, once, &request, &captures, &[7; 32])) else {
-        return;
-    };
-    if let Some(probe) =
-        (GuardedRequest { config: ROUTES.clone(), route, captures, request, identity }).prepare().lookup
-    {
+    let Some(plan) = route.once() else { return };
+    let Ok(identity) = identify(plan, &request, &captures, &[7; 32]) else { return };
+    if let Some(probe) = GuardedRequest::new(ROUTES.clone(), plan.clone(), captures, request, identity).lookup() {
         assert!(probe.get.bytes().all(|byte| byte.is_ascii_graphic()), "request text broke out of {}", probe.get);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::{
-    ledger::{Key, KeyRecord, Policy, Timestamp, next_step},
+    ledger::{Evidence, Incoming, Key, KeyRecord, Policy, Situation, Timestamp, decide},
     store::{
         decode_record, encode_record,
         transfer::{DecodeError, Decoder, Encoder, Header, Item},
@@ -47,7 +47,9 @@ fn exercise_record(record: &KeyRecord) {
 
     let (now, caller) = (record.created_at, record.last_send.caller);
     let policy = Policy { has_lookup: true, recheck_after: Some(Duration::ZERO), ..Policy::default() };
-    next_step(Some(record), caller, &policy, now, now);
+    let request =
+        Incoming { caller, fingerprint: record.last_send.fingerprint, host: "", lookup: None, has_sent: false };
+    decide(Some(record), &Situation { request, evidence: &Evidence::default(), policy: &policy, deleted_at: now, now });
     let _ = (record.lapse(now), record.book_lookup(now), record.adopt("/a", None, now), now.to_string());
     record.answer_for(caller).map(|answer| answer.header_map());
 }

@@ -33,5 +33,5 @@ pub fn identity(config: &Config, head: &str, body: impl AsRef<[u8]>) -> Identity
     let request = request(head, body);
     let matched = route::by_request(config, &request).expect("a route matches");
     let once = matched.route.once().unwrap();
-    identify(&matched.route, once, &request, &matched.captures, &[7; 32]).map_err(|problem| problem.detail).unwrap()
+    identify(once, &request, &matched.captures, &[7; 32]).map_err(|problem| problem.detail).unwrap()
 }

@@ -4,13 +4,13 @@
 mod golden;
 
 use crate::{
-    config::{Once, Route},
+    config::{KeyPlan, OncePlan},
     document::{Field, normalize, push_prefixed},
     ledger::{Caller, Fingerprint, Key},
     problem::{Code, Problem},
     request::{Content, Credentials, Request},
     route::Captures,
-    template::{KeyFault, Known, Piece, Source, Template, Values},
+    template::{KeyFault, Known, Piece, Source, Values},
 };
 
 const LONGEST_NAME: usize = 2048;
@@ -26,30 +26,29 @@ pub struct Identity {
     pub caller: Caller,
 }
 
-/// A request without a key is `key_missing`.
+/// A request without a key gets `key_missing`.
 pub fn identify(
-    route: &Route,
-    once: &Once,
+    plan: &OncePlan,
     request: &Request,
     captures: &Captures,
     secret: &[u8; 32],
 ) -> Result<Identity, Problem> {
+    let rules = &plan.key;
     if let Content::Unreadable(problem) = &request.content {
-        let mut sources = once.namespace.iter().chain([&once.alias]).flat_map(Template::sources);
-        if problem.code == Code::BodyTooLarge || sources.any(|source| matches!(source, Source::Body(_))) {
+        if problem.code == Code::BodyTooLarge || rules.uses(|source| matches!(source, Source::Body(_))) {
             return Err(problem.clone());
         }
     }
-    let credentials = Credentials::of(&request.head, once.caller_headers.as_deref());
+    let credentials = Credentials::of(&request.head, rules.caller_headers.as_deref());
     let caller = credentials.caller(secret);
-    let fingerprint = request.fingerprint(&once.ignore, &credentials, once.keyed_by_header);
+    let fingerprint = request.fingerprint(&rules.ignore, &credentials, plan.policy.keyed_by_header);
     let hashes = (Known(Source::Fingerprint, Some(fingerprint)), Known(Source::Caller, Some(caller)));
     let values = ((request, captures), hashes);
 
-    let namespace = namespace(once, &values)?;
-    let (alias, stand_in) = match alias(once, &values)? {
+    let namespace = namespace(rules, &values)?;
+    let (alias, stand_in) = match alias(rules, &values)? {
         Some(alias) => (alias, false),
-        None => (vec![request.head.idempotency_key()?.ok_or_else(|| missing(once))?], true),
+        None => (vec![request.head.idempotency_key()?.ok_or_else(|| missing(rules))?], true),
     };
     if namespace.iter().chain(&alias).map(String::len).sum::<usize>() > LONGEST_NAME {
         let detail = format!("Namespace and alias are longer than {LONGEST_NAME} bytes together. Shorten them.");
@@ -57,28 +56,28 @@ pub fn identify(
     }
 
     let mut material = vec![u8::from(stand_in)];
-    push_prefixed(&mut material, route.key_name().as_bytes());
+    push_prefixed(&mut material, plan.key_name.as_bytes());
     push_group(&mut material, &captures.0.iter().map(|(_, value)| normalize(value)).collect::<Vec<_>>(), true);
-    push_group(&mut material, &namespace, once.fold_case);
-    push_group(&mut material, &alias, once.fold_case && !stand_in);
+    push_group(&mut material, &namespace, rules.fold_case);
+    push_group(&mut material, &alias, rules.fold_case && !stand_in);
     let key = Key(blake3::derive_key("oncegate key 1", &material));
     let namespace = (!namespace.is_empty()).then(|| namespace.concat());
     Ok(Identity { key, namespace, alias: alias.concat(), stand_in, fingerprint, caller })
 }
 
 /// The namespace's pieces; none if it is absent. While any of its values is present, the others count as empty.
-fn namespace(once: &Once, values: &impl Values) -> Result<Vec<String>, Problem> {
-    let Some(template) = &once.namespace else { return Ok(Vec::new()) };
+fn namespace(rules: &KeyPlan, values: &impl Values) -> Result<Vec<String>, Problem> {
+    let Some(template) = &rules.namespace else { return Ok(Vec::new()) };
     let pieces = template.key_pieces(values).map_err(invalid)?;
     let is_absent =
         pieces.contains(&Piece::Value(None)) && !pieces.iter().any(|piece| matches!(piece, Piece::Value(Some(_))));
     let texts: Vec<String> = pieces.into_iter().map(|piece| piece.into_text().unwrap_or_default()).collect();
-    Ok(if is_absent || once.no_namespace.contains(&texts.concat()) { Vec::new() } else { texts })
+    Ok(if is_absent || rules.no_namespace.contains(&texts.concat()) { Vec::new() } else { texts })
 }
 
 /// The alias's pieces; `None` if any of its values is missing.
-fn alias(once: &Once, values: &impl Values) -> Result<Option<Vec<String>>, Problem> {
-    match once.alias.key_pieces(values) {
+fn alias(rules: &KeyPlan, values: &impl Values) -> Result<Option<Vec<String>>, Problem> {
+    match rules.alias.key_pieces(values) {
         Ok(pieces) => {
             Ok(pieces.into_iter().map(Piece::into_text).collect::<Option<Vec<_>>>().filter(|texts| !texts.is_empty()))
         }
@@ -94,8 +93,8 @@ fn push_group(material: &mut Vec<u8>, pieces: &[String], fold_case: bool) {
     }
 }
 
-fn missing(once: &Once) -> Problem {
-    let alias = &once.alias;
+fn missing(rules: &KeyPlan) -> Problem {
+    let alias = &rules.alias;
     let detail = format!(
         "The request has no alias: {alias} is absent, empty, or not text or a number. Supply it, or send an Idempotency-Key header."
     );

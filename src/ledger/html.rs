@@ -36,7 +36,7 @@ mod tests {
     use super::normalize_html;
 
     #[test]
-    fn filters_do_not_change_the_essence() {
+    fn filters_do_not_change_the_result() {
         for (sent, stored) in [
             ("<a href='/x?a&b' target=_blank>Go</a>", r#"<a target="_blank" href="/x?a&#038;b" rel="noopener">Go</a>"#),
             ("<p onclick='x()'>One<iframe src='/v'></iframe></p>", "<p>One</p>"),

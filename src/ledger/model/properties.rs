@@ -4,18 +4,18 @@ use stateright::Property;
 
 use super::{
     Scenario, Who,
-    cms::{Cms, Effect, status_for},
+    cms::{Cms, Effect, id_in, status_for},
     gate::{Heard, Phase},
     world::World,
 };
-use crate::ledger::{KeyRecord, State, StoredAnswer};
+use crate::ledger::{Evidence, KeyRecord, Replay, State, Viewer};
 
 /// Watches the store, the sends and the replies.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Witness {
+pub struct Monitor {
     /// A bit for each attempt whose claim has been in the store.
     claimed: u8,
-    /// The record that callers have been told of, since the key was last free or adopted.
+    /// The resource that callers have been told of, since the key was last free or adopted.
     pub told: Option<usize>,
     pub is_adopted: bool,
     broken_point: Option<u8>,
@@ -26,19 +26,19 @@ pub fn points() -> [Property<Scenario>; 5] {
         Property::always("1: a request is sent only after its claim is stored", |_, world| holds(1, world)),
         Property::always("2: no second request is sent without evidence", |_, world| holds(2, world)),
         Property::always("3: a result is stored before it is told, and stays the same", |_, world| holds(3, world)),
-        Property::always("4: a stored answer goes only to the caller that earned it", |_, world| holds(4, world)),
+        Property::always("4: a stored answer goes only to the caller that it was given to", |_, world| holds(4, world)),
         Property::always("5: a key in doubt is neither free nor done", |_, world: &World| {
-            let was_made = |id: usize| world.cms.attempts[id].effect != Effect::Nothing;
-            (world.store.is_some() || !world.cms.has_promised_record()) && world.result().is_none_or(was_made)
+            let was_made = |id: usize| world.cms.writes[id].effect != Effect::Nothing;
+            (world.store.is_some() || !world.cms.has_promised_resource()) && world.result().is_none_or(was_made)
         }),
     ]
 }
 
 fn holds(point: u8, world: &World) -> bool {
-    world.witness.broken_point != Some(point)
+    world.monitor.broken_point != Some(point)
 }
 
-impl Witness {
+impl Monitor {
     pub fn note_write(&mut self, record: Option<&KeyRecord>) {
         match record {
             Some(KeyRecord { state: State::InFlight(_), last_send: sender, .. }) => {
@@ -51,21 +51,8 @@ impl Witness {
 
     pub fn note_send(&mut self, scenario: &Scenario, cms: &Cms, attempt: usize, is_sent: bool) {
         self.require(1, self.claimed & (1 << attempt) != 0);
-        let is_excused = !is_sent || scenario.policy.destination_deduplicates || cms.attempts[attempt].is_waived;
-        self.require(2, is_excused || !cms.has_promised_record());
-    }
-
-    /// An operator's answer is for the caller whose request went last.
-    pub fn note_replay(&mut self, who: Who, record: &KeyRecord, answer: &StoredAnswer) {
-        let is_adopted = !answer.body.is_empty();
-        self.require(
-            4,
-            if is_adopted {
-                record.last_send.caller == who.caller()
-            } else {
-                answer.status == status_for(who.viewer())
-            },
-        );
+        let is_excused = !is_sent || scenario.policy.destination_deduplicates || cms.writes[attempt].is_waived;
+        self.require(2, is_excused || !cms.has_promised_resource());
     }
 
     fn require(&mut self, point: u8, holds: bool) {
@@ -74,73 +61,88 @@ impl Witness {
 }
 
 impl World {
-    /// `who` is told that its write is the record `id`, on the strength of `read`.
+    pub fn replay(&mut self, scenario: &Scenario, who: Who, read: &KeyRecord, Replay { answer, mismatch }: &Replay) {
+        let is_adopted = !answer.body.is_empty();
+        // An operator's answer is for the caller whose request went last.
+        let (is_own, id) = if is_adopted {
+            (read.last_send.caller == who.caller(), read.done().and_then(|done| done.url.as_ref()))
+        } else {
+            (answer.status == status_for(Viewer::Caller(who.caller())), Some(&answer.headers[0].1))
+        };
+        self.monitor.require(4, is_own);
+        self.tell(scenario, who, read, id_in(id), mismatch.is_some());
+    }
+
+    /// `who` is told that its write is the resource `id`, on the strength of `read`.
     pub fn tell(&mut self, scenario: &Scenario, who: Who, read: &KeyRecord, id: usize, is_mismatch: bool) {
-        let made = self.cms.attempts[id];
-        self.witness.require(3, read.done().is_some());
+        let made = self.cms.writes[id];
+        self.monitor.require(3, read.done().is_some());
         // A reply may cross a release, a delete or an adoption. It was right when the record was read.
-        if made.is_waived || made.effect == Effect::Deleted || self.witness.is_adopted {
+        if made.is_waived || made.effect == Effect::Deleted || self.monitor.is_adopted {
             return;
         }
-        // A key that was released in spite of its record has two, and each caller's lookup may show another.
-        if self.result().is_some_and(|stored| self.cms.attempts[stored].is_waived) {
+        // A key that was released in spite of its resource has two, and each caller's lookup may show another.
+        if self.result().is_some_and(|stored| self.cms.writes[stored].is_waived) {
             return;
         }
-        self.witness.require(3, self.result() == Some(id) && self.witness.told.is_none_or(|told| told == id));
-        self.witness.require(3, is_mismatch == (made.who.body != who.body) || scenario.policy.destination_deduplicates);
-        self.witness.told = Some(id);
+        self.monitor.require(3, self.result() == Some(id) && self.monitor.told.is_none_or(|told| told == id));
+        self.monitor.require(3, is_mismatch == (made.who.body != who.body) || scenario.policy.destination_deduplicates);
+        self.monitor.told = Some(id);
     }
 }
 
 #[derive(Clone, Copy)]
-pub enum Sight {
+pub enum Reachable {
     Race,
     Replay,
     LateAnswer,
     CreateAfterRefusal,
     Recovery,
     Resend,
-    Unearned,
+    DoneWithoutAnswer,
     CreateAfterWaiver,
     CreateAfterDelete,
 }
 
-impl Sight {
+impl Reachable {
     pub fn property(&self) -> Property<Scenario> {
         match self {
-            Self::Race => Property::sometimes("two gates bid for one key", |_, world: &World| {
+            Self::Race => Property::sometimes("two gates try to claim one key", |_, world: &World| {
                 world.gates.iter().all(|gate| matches!(gate, Phase::Claiming { .. }))
             }),
             Self::Replay => Property::sometimes("a repeat gets the result", |scenario, world: &World| {
-                let mut world = World { witness: Witness::default(), ..world.clone() };
-                world.arrive(scenario, super::ALICE, true).is_some() && world.witness.told.is_some()
+                let mut world = World { monitor: Monitor::default(), ..world.clone() };
+                world.decide(scenario, super::ALICE, Evidence::default(), true);
+                world.monitor.told.is_some()
             }),
             Self::LateAnswer => Property::sometimes("an answer comes after its claim lapsed", |_, world: &World| {
                 world.store.as_ref().is_some_and(|record| record.unknown().is_some())
                     && world.gates.iter().any(|gate| matches!(gate, Phase::Concluding { heard: Heard::Created(_), .. }))
             }),
             Self::CreateAfterRefusal => Property::sometimes("a refusal frees the key", |_, world: &World| {
-                is_made_by_second(world, true) && !world.cms.attempts[0].is_waived && !world.cms.has(0)
+                is_made_by_second(world, true) && !world.cms.writes[0].is_waived && !world.cms.has(0)
             }),
             Self::Recovery => Property::sometimes("a lookup or an operator settles the key", |_, world: &World| {
                 let is_recovering = |gate: &Phase| matches!(gate, Phase::Concluding { heard: Heard::Nothing, .. });
-                world.result().is_some() && world.cms.attempts.len() == 1 && world.gates.iter().any(is_recovering)
+                world.result().is_some() && world.cms.writes.len() == 1 && world.gates.iter().any(is_recovering)
             }),
             Self::Resend => Property::sometimes("a resend succeeds", |_, world| is_made_by_second(world, false)),
-            Self::Unearned => Property::sometimes("a key is done, but nobody's", |_, world: &World| {
+            Self::DoneWithoutAnswer => Property::sometimes("a key is done, but nobody's", |_, world: &World| {
                 world.store.as_ref().and_then(|record| record.done()).is_some_and(|done| done.answer.is_none())
             }),
             Self::CreateAfterWaiver => Property::sometimes("a waived key is created again", |_, world: &World| {
-                is_made_by_second(world, true) && world.cms.attempts[0].is_waived
+                is_made_by_second(world, true) && world.cms.writes[0].is_waived
             }),
-            Self::CreateAfterDelete => Property::sometimes("a deleted record is created again", |_, world: &World| {
-                is_made_by_second(world, true) && world.cms.attempts[0].effect == Effect::Deleted
-            }),
+            Self::CreateAfterDelete => {
+                Property::sometimes("a deleted resource is created again", |_, world: &World| {
+                    is_made_by_second(world, true) && world.cms.writes[0].effect == Effect::Deleted
+                })
+            }
         }
     }
 }
 
 fn is_made_by_second(world: &World, as_first_send: bool) -> bool {
-    world.witness.told == Some(1)
+    world.monitor.told == Some(1)
         && world.store.as_ref().is_some_and(|record| record.last_send.is_first == as_first_send)
 }

@@ -1,13 +1,10 @@
-//! Tries a route's lookup on a record that does not exist, for `check --live`. A sound lookup shows nothing.
+//! Tries a route's lookup on a resource that does not exist, for `check --live`. A sound lookup shows nothing.
 
-use super::{
-    ask::{LookupClient, LookupRequest, Purpose},
-    checks::checks,
-};
+use super::{LookupClient, LookupRequest, spec::render_checks};
 use crate::{
-    config::Route,
+    config::OncePlan,
     document::Field,
-    ledger::{Key, KeyMetadata, LookupResult, LookupSpec, ResourceRef},
+    ledger::{Key, KeyMetadata, LookupResult, LookupSpec, Purpose, ResourceRef},
     request::Head,
     template::{Source, Values},
 };
@@ -21,26 +18,23 @@ struct MadeUp<'a> {
 impl LookupClient {
     /// Returns the target asked for and what it showed; `None` if the route has no lookup.
     /// `head` supplies the Host and, unless the route has its own, the credentials.
-    pub async fn try_lookup(&self, route: &Route, head: &Head) -> Option<(String, LookupResult<ResourceRef>)> {
-        let once = route.once()?;
-        let lookup = once.lookup.as_ref()?;
+    pub async fn try_lookup(&self, plan: &OncePlan, head: &Head) -> Option<(String, LookupResult<ResourceRef>)> {
+        let query = &plan.lookup.as_ref()?.query;
         let name = format!("oncegate-check-{:08x}", fastrand::u32(..));
         let values = MadeUp { name: &name, head };
-        let get = lookup.get.render_target(&WithoutNamespace(&values)).or_else(|| lookup.get.render_target(&values))?;
-        let matches = checks(&lookup.matches, &values);
-        let probe =
-            LookupSpec { get: get.clone(), also_absent: Vec::new(), matches, verify: Vec::new(), conclusive: false };
+        let get = query.get.render_target(&WithoutNamespace(&values)).or_else(|| query.get.render_target(&values))?;
+        let matches = render_checks(&query.matches, &values);
         let metadata = KeyMetadata {
-            route: route.key_name().to_owned(),
+            route: plan.key_name.clone(),
             alias: name,
             host: head.host().to_owned(),
             scheme: head.scheme().to_owned(),
-            lookup: Some(probe),
+            lookup: Some(LookupSpec { get: get.clone(), matches, ..LookupSpec::default() }),
             ..KeyMetadata::default()
         };
-        let viewer = lookup.headers.is_empty().then_some(head);
-        let question = LookupRequest { route: &route.name, once, key: Key([0; 32]), metadata: &metadata, viewer };
-        Some((get, self.look_up(question, Purpose::Recover).await))
+        let credentials = if plan.policy.has_own_credentials { None } else { Some(head) };
+        let request = LookupRequest { plan, key: Key([0; 32]), metadata: &metadata, id: None, credentials };
+        Some((get, self.ask(request, Purpose::Recover).await))
     }
 }
 

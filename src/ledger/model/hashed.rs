@@ -1,4 +1,4 @@
-//! Records as the model keeps them. It is always `NOW`, and a tick moves every stored time back, so time adds few states.
+//! Values as the model keeps them. It is always `NOW`, and a tick moves every stored time back, so time adds few states.
 
 use std::{
     cmp::Ordering,
@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use crate::ledger::{KeyRecord, State, Timestamp, Unknown};
+use crate::ledger::{Evidence, KeyRecord, State, Timestamp, Unknown};
 
 /// `upstream.timeout` and `settle` are one tick each.
 pub const TICK: Duration = Duration::from_millis(2);
@@ -16,16 +16,35 @@ pub const NOW: Timestamp = Timestamp(10);
 /// No rule tells this from any earlier time.
 pub const PAST: Timestamp = Timestamp(8);
 
-/// A record without what decides nothing. It is hashed once, since hashing is most of a checker's work.
+/// A value that is hashed only once, since hashing is most of a checker's work.
 #[derive(Clone, Debug)]
-pub struct Stored {
-    record: Arc<KeyRecord>,
+pub struct Hashed<T> {
+    value: Arc<T>,
     digest: u64,
 }
 
+pub type Stored = Hashed<KeyRecord>;
+
+impl<T: Hash + Clone> Hashed<T> {
+    pub fn new(value: T) -> Self {
+        let mut hasher = DefaultHasher::new();
+        value.hash(&mut hasher);
+        Self { value: value.into(), digest: hasher.finish() }
+    }
+
+    pub fn edit(&mut self, edit: impl FnOnce(&mut T)) {
+        let mut value = T::clone(self);
+        edit(&mut value);
+        *self = Self::new(value);
+    }
+}
+
 impl Stored {
-    pub fn new(mut record: KeyRecord) -> Self {
-        let blank = |unknown: &mut Unknown| (unknown.since, unknown.cause) = (PAST, String::new());
+    /// Blanks out the parts of the record that no rule reads.
+    pub fn of(mut record: KeyRecord) -> Self {
+        let blank = |unknown: &mut Unknown| {
+            (unknown.since, unknown.cause, unknown.finding) = (PAST, String::new(), None);
+        };
         (record.history, record.created_at) = (Vec::new(), PAST);
         match &mut record.state {
             State::InFlight(claim) => {
@@ -35,19 +54,10 @@ impl Stored {
             State::Unknown(unknown) => blank(unknown),
             State::Done(_) => {}
         }
-        let mut hasher = DefaultHasher::new();
-        record.hash(&mut hasher);
-        Self { record: record.into(), digest: hasher.finish() }
-    }
-
-    pub fn edit(&mut self, edit: impl FnOnce(&mut KeyRecord)) {
-        let mut record = KeyRecord::clone(self);
-        edit(&mut record);
-        *self = Self::new(record);
+        Self::new(record)
     }
 
     pub fn age(&mut self) {
-        let age = |time: &mut Timestamp, floor| *time = Timestamp(time.0 - (NOW.0 - PAST.0)).max(floor);
         self.edit(|record| {
             record.expires_at.iter_mut().for_each(|time| age(time, NOW));
             match &mut record.state {
@@ -62,36 +72,46 @@ impl Stored {
     }
 }
 
-impl Deref for Stored {
-    type Target = KeyRecord;
-
-    fn deref(&self) -> &KeyRecord {
-        &self.record
+impl Hashed<Evidence> {
+    pub fn age(&mut self) {
+        self.edit(|evidence| evidence.observations.iter_mut().for_each(|seen| age(&mut seen.asked_at, PAST)));
     }
 }
 
-impl Hash for Stored {
+fn age(time: &mut Timestamp, floor: Timestamp) {
+    *time = Timestamp(time.0 - (NOW.0 - PAST.0)).max(floor);
+}
+
+impl<T> Deref for Hashed<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> Hash for Hashed<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(self.digest);
     }
 }
 
-impl Ord for Stored {
+impl<T> Ord for Hashed<T> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.digest.cmp(&other.digest)
     }
 }
 
-impl PartialOrd for Stored {
+impl<T> PartialOrd for Hashed<T> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Stored {
+impl<T> PartialEq for Hashed<T> {
     fn eq(&self, other: &Self) -> bool {
         self.digest == other.digest
     }
 }
 
-impl Eq for Stored {}
+impl<T> Eq for Hashed<T> {}

@@ -1,0 +1,277 @@
+//! Each route as the gate runs it: compiled once from checked settings, with every default filled in.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{
+    AnswerRule, Condition, ErrorStyle, Expectations, LookupReply, OnMissingKey, PathPattern, Regex, Retention, Retry,
+    Rule, Span, Stamp, Status, WebhookPlan,
+    lookup::{LOOKUP_TIMEOUT, Lookup, Recheck},
+    once::{IdempotencyKey, KEYED_ROUTE, Once},
+    route::{ActionSettings, RouteSettings},
+};
+use crate::{
+    document::FieldPath,
+    ledger::{OnAbsent, OnMismatch, Policy},
+    template::{Source, Template},
+};
+
+#[derive(Debug)]
+pub struct Route {
+    pub name: String,
+    key_name: String,
+    pub rules: Vec<Rule>,
+    pub action: Action,
+}
+
+/// A plan has its route's names too, so the code that runs it never needs the route again.
+#[derive(Debug)]
+pub enum Action {
+    Once(Arc<OncePlan>),
+    Retry(Retry),
+    Webhook(Arc<WebhookPlan>),
+}
+
+#[derive(Debug)]
+pub struct OncePlan {
+    pub name: String,
+    /// The name that goes into keys and key records.
+    pub key_name: String,
+    pub key: KeyPlan,
+    pub answer: AnswerPlan,
+    /// What the ledger needs to know of the route.
+    pub policy: Policy,
+    pub wait: Span,
+    pub retention: Retention,
+    pub errors: ErrorStyle,
+    pub stamp: Option<Stamp>,
+    pub lookup: Option<LookupPlan>,
+    pub recheck: Option<Query>,
+    /// The gate's own credentials, for every query of the route.
+    pub own_headers: BTreeMap<String, Template>,
+    pub query_timeout: Duration,
+}
+
+/// How key, fingerprint and caller are derived from a request.
+#[derive(Debug)]
+pub struct KeyPlan {
+    pub namespace: Option<Template>,
+    pub no_namespace: Vec<String>,
+    pub alias: Template,
+    pub fold_case: bool,
+    pub ignore: Vec<Source>,
+    pub caller_headers: Option<Vec<String>>,
+    pub on_missing: OnMissingKey,
+    /// Everything that decides the keys, as text that the store keeps in order to notice a change.
+    pub recipe: String,
+}
+
+/// How the CMS's answer to a write is read.
+#[derive(Debug)]
+pub struct AnswerPlan {
+    /// `None` takes any 2xx, except a 200 in HTML.
+    pub created: Option<Vec<AnswerRule>>,
+    pub not_applied: Vec<AnswerRule>,
+    pub confirm: Expectations,
+    pub url: Template,
+    pub requires_url: bool,
+    pub id: Template,
+}
+
+#[derive(Debug)]
+pub struct LookupPlan {
+    pub query: Query,
+    /// Asked in the place of `query` before a first create.
+    pub existing: Option<Query>,
+    pub also_absent: Vec<Query>,
+    pub url: Template,
+    pub id: Template,
+    pub reply: LookupReply,
+    pub stable_alias: Option<Regex>,
+    pub unstable_if: Vec<Condition>,
+}
+
+/// One question to the CMS, and how to read its answer. `lookup`, `existing`, `also_absent` and `recheck` all become one.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub get: Template,
+    pub shape: AnswerShape,
+    /// Statuses that mean that there is no such resource.
+    pub absent_status: Vec<Status>,
+    /// Fields that mark a resource as deleted, although the CMS still shows it.
+    pub gone_if: Expectations,
+    pub matches: Expectations,
+    pub verify: Expectations,
+}
+
+#[derive(Clone, Debug)]
+pub enum AnswerShape {
+    /// A list of resources, or a lone one, at this path or else as the whole body.
+    List { at: Option<FieldPath>, total_header: Option<String> },
+    /// The resource that was asked for by its id.
+    ById,
+}
+
+impl Route {
+    pub(super) fn compile(RouteSettings { name, renamed_from, rules, action }: RouteSettings) -> Self {
+        let key_name = renamed_from.unwrap_or_else(|| name.clone());
+        let action = match action {
+            ActionSettings::Once(once) => Action::Once(OncePlan::compile(&name, &key_name, &rules, *once).into()),
+            ActionSettings::Retry(retry) => Action::Retry(retry),
+            ActionSettings::Webhook(webhook) => Action::Webhook(webhook.compile(&name, &key_name).into()),
+        };
+        Self { name, key_name, rules, action }
+    }
+
+    /// The route for writes that match no other and carry an `Idempotency-Key`.
+    pub(super) fn for_idempotency_key(settings: &IdempotencyKey) -> Self {
+        let once = Once {
+            namespace: None,
+            alias: Template::built_in(""),
+            on_mismatch: OnMismatch::Reject,
+            retention: settings.retention,
+            wait: settings.wait,
+            created: settings.created.clone(),
+            not_applied: settings.not_applied.clone(),
+            errors: settings.errors,
+            caller_headers: settings.caller_headers.clone(),
+            ..Once::default()
+        };
+        let mut plan = OncePlan::compile(KEYED_ROUTE, KEYED_ROUTE, &[], once);
+        plan.policy.keyed_by_header = true;
+        let (name, key_name) = (KEYED_ROUTE.into(), KEYED_ROUTE.into());
+        Self { name, key_name, rules: Vec::new(), action: Action::Once(plan.into()) }
+    }
+
+    /// The name that goes into keys and stored events: the route's `renamed_from`, if it has one.
+    pub fn key_name(&self) -> &str {
+        &self.key_name
+    }
+
+    pub fn once(&self) -> Option<&Arc<OncePlan>> {
+        match &self.action {
+            Action::Once(plan) => Some(plan),
+            _ => None,
+        }
+    }
+
+    pub fn webhook(&self) -> Option<&Arc<WebhookPlan>> {
+        match &self.action {
+            Action::Webhook(plan) => Some(plan),
+            _ => None,
+        }
+    }
+}
+
+impl OncePlan {
+    fn compile(name: &str, key_name: &str, rules: &[Rule], once: Once) -> Self {
+        let recheck = once.recheck.as_ref().map(Query::by_id);
+        let gone_if = recheck.as_ref().map(|recheck| recheck.gone_if.clone()).unwrap_or_default();
+        let default_url = || Template::built_in("{response.url|response.link|response.header.location}");
+        Self {
+            name: name.to_owned(),
+            key_name: key_name.to_owned(),
+            policy: policy(&once),
+            key: KeyPlan {
+                recipe: key_recipe(&once, rules),
+                namespace: once.namespace,
+                no_namespace: once.no_namespace,
+                alias: once.alias,
+                fold_case: once.fold_case,
+                ignore: once.ignore,
+                caller_headers: once.caller_headers,
+                on_missing: once.on_missing_key,
+            },
+            answer: AnswerPlan {
+                created: once.created,
+                not_applied: once.not_applied,
+                confirm: once.confirm,
+                requires_url: once.url.is_some(),
+                url: once.url.unwrap_or_else(default_url),
+                id: once.id,
+            },
+            wait: once.wait,
+            retention: once.retention,
+            errors: once.errors,
+            stamp: once.stamp,
+            own_headers: once.lookup.as_ref().map(|lookup| lookup.headers.clone()).unwrap_or_default(),
+            query_timeout: once.lookup.as_ref().map_or(LOOKUP_TIMEOUT, |lookup| lookup.timeout).0,
+            lookup: once.lookup.map(|lookup| LookupPlan::compile(lookup, gone_if)),
+            recheck,
+        }
+    }
+}
+
+impl KeyPlan {
+    /// Whether the namespace or the alias names a value that passes `test`.
+    pub fn uses(&self, test: impl Fn(&Source) -> bool) -> bool {
+        self.namespace.iter().chain([&self.alias]).flat_map(Template::sources).any(test)
+    }
+}
+
+impl LookupPlan {
+    fn compile(lookup: Lookup, gone_if: Expectations) -> Self {
+        let query = Query {
+            get: lookup.get,
+            shape: AnswerShape::List { at: lookup.records, total_header: lookup.total_header },
+            absent_status: lookup.absent_status,
+            gone_if,
+            matches: lookup.matches,
+            verify: lookup.verify,
+        };
+        let variant = |get, matches, verify| Query { get, matches, verify, ..query.clone() };
+        let without_checks = |get| variant(get, Expectations::new(), Expectations::new());
+        Self {
+            existing: lookup.existing.map(|existing| variant(existing.get, existing.matches, existing.verify)),
+            also_absent: lookup.also_absent.into_iter().map(without_checks).collect(),
+            query,
+            url: lookup.url,
+            id: lookup.id,
+            reply: lookup.reply,
+            stable_alias: lookup.stable_alias,
+            unstable_if: lookup.unstable_if,
+        }
+    }
+}
+
+impl Query {
+    fn by_id(recheck: &Recheck) -> Self {
+        Self {
+            get: recheck.get.clone(),
+            shape: AnswerShape::ById,
+            absent_status: recheck.gone_status.clone(),
+            gone_if: recheck.gone_if.clone(),
+            matches: Expectations::new(),
+            verify: Expectations::new(),
+        }
+    }
+}
+
+fn policy(once: &Once) -> Policy {
+    let mut policy = Policy {
+        on_mismatch: once.on_mismatch,
+        destination_deduplicates: once.destination_deduplicates,
+        recheck_after: once.recheck.as_ref().map(|recheck| recheck.after.0),
+        ..Policy::default()
+    };
+    if let Some(lookup) = &once.lookup {
+        let by_default = if once.stamp.is_some() { OnAbsent::Resend } else { OnAbsent::Hold };
+        policy.has_lookup = true;
+        policy.before_create = lookup.before_create;
+        policy.has_own_credentials = !lookup.headers.is_empty();
+        policy.absent_for = lookup.absent_for;
+        policy.on_absent = lookup.on_absent.unwrap_or(by_default);
+        policy.settle = lookup.settle.0;
+    }
+    policy
+}
+
+fn key_recipe(once: &Once, rules: &[Rule]) -> String {
+    let namespace = once.namespace.as_ref().map(ToString::to_string).unwrap_or_default();
+    let (none, alias, fold_case) = (once.no_namespace.join(","), &once.alias, once.fold_case);
+    let recipe = format!("namespace={namespace} no_namespace={none} alias={alias} fold_case={fold_case}");
+    let captures = |rule: &Rule| rule.path.iter().flat_map(PathPattern::captures).filter(|name| *name != "_").count();
+    match rules.iter().map(captures).max().unwrap_or(0) {
+        0 => recipe,
+        count => format!("{recipe} captures={count}"),
+    }
+}

@@ -1,0 +1,69 @@
+//! What one request has asked the CMS, and what the CMS showed.
+
+use super::{AttemptId, Caller, KeyRecord, LookupResult, ResourceRef, StateName, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Question {
+    pub purpose: Purpose,
+    pub viewer: Viewer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    /// The key is free. Does the CMS have the resource already?
+    BeforeCreate,
+    /// The key is unknown. Did the last send make the resource?
+    Recover,
+    /// The key is done, but its answer is another caller's. What does the CMS show this one?
+    Show,
+    /// The key is done. Does the resource with its id still exist?
+    Recheck,
+}
+
+/// Whose credentials a question is asked with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Viewer {
+    Caller(Caller),
+    /// The route's `lookup.headers`.
+    Gate,
+}
+
+/// A question with its result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Observation {
+    pub question: Question,
+    pub asked_at: Timestamp,
+    pub result: LookupResult<ResourceRef>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Evidence {
+    /// `None` while the key is free.
+    about: Option<Topic>,
+    pub(super) observations: Vec<Observation>,
+}
+
+/// The parts of a key record that its questions depend on: the last send, the state and the resource's id.
+type Topic = (AttemptId, StateName, Option<String>);
+
+impl Evidence {
+    /// Drops what was learnt before the key was sent again, settled or freed, since it says nothing about `record`.
+    pub fn keep_if_about(&mut self, record: Option<&KeyRecord>) {
+        let topic = record.map(|record| {
+            (record.last_send.attempt, record.state.name(), record.done().and_then(|done| done.id.clone()))
+        });
+        if self.about != topic {
+            *self = Self { about: topic, observations: Vec::new() };
+        }
+    }
+
+    pub fn add(&mut self, observation: Observation) {
+        self.observations.push(observation);
+    }
+
+    /// The error is the question, if it has yet to be asked.
+    pub(super) fn require(&self, purpose: Purpose, viewer: Viewer) -> Result<&Observation, Question> {
+        let question = Question { purpose, viewer };
+        self.observations.iter().find(|observation| observation.question == question).ok_or(question)
+    }
+}

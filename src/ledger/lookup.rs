@@ -1,0 +1,86 @@
+//! The lookup for one key as its first request fixed it, and what a list of resources says about that key.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Check, Resource};
+
+/// Key records store this, so add optional fields and never change one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LookupSpec {
+    /// The request target.
+    pub get: String,
+    /// Targets that must show nothing either, before an empty lookup counts.
+    pub also_absent: Vec<String>,
+    /// What makes a resource this key's.
+    pub matches: Vec<Check>,
+    /// What shows that our request made the resource, and that the CMS saved all of it.
+    pub verify: Vec<Check>,
+    /// Whether the CMS is sure to show the resource under this lookup, if it has it.
+    pub conclusive: bool,
+    /// Why the lookup is not conclusive, for people to read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum LookupResult<T> {
+    Found(T),
+    Empty,
+    /// The name is in use, but not clearly by this key's request.
+    Taken(String),
+    /// The CMS answered, and the answer says nothing about this key.
+    Unclear(String),
+    /// The CMS gave no answer, or a server error.
+    Unavailable(String),
+}
+
+impl<T> LookupResult<T> {
+    pub fn and_then<U>(self, read: impl FnOnce(T) -> LookupResult<U>) -> LookupResult<U> {
+        match self {
+            Self::Found(found) => read(found),
+            Self::Empty => LookupResult::Empty,
+            Self::Taken(why) => LookupResult::Taken(why),
+            Self::Unclear(why) => LookupResult::Unclear(why),
+            Self::Unavailable(why) => LookupResult::Unavailable(why),
+        }
+    }
+}
+
+impl LookupSpec {
+    /// Picks this key's resource from those that the lookup listed.
+    pub fn pick<R: Resource>(&self, mut listed: Vec<R>) -> LookupResult<R> {
+        if listed.is_empty() {
+            return LookupResult::Empty;
+        }
+        listed.retain(|resource| self.is_match(resource));
+        let Some(resource) = listed.pop() else {
+            return LookupResult::Unclear("the lookup returned records, of which none matches".into());
+        };
+        if !listed.is_empty() {
+            return LookupResult::Taken("the CMS has several records for it".into());
+        }
+        match self.verify.iter().find_map(|check| check.failure(&resource)) {
+            Some(failure) => LookupResult::Taken(format!("the CMS has a record for it, but its {failure}")),
+            None => LookupResult::Found(resource),
+        }
+    }
+
+    pub fn is_match(&self, resource: &impl Resource) -> bool {
+        self.matches.iter().all(|check| check.passes(resource))
+    }
+
+    /// Whether this lookup would find what a request with the `other` lookup creates, and notice a part missing from it.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        if self.get != other.get || self.matches != other.matches {
+            return false;
+        }
+        if self.conclusive && !other.conclusive {
+            return false;
+        }
+        let asks_for_every_part = |theirs: &Check| {
+            let own = self.verify.iter().find(|own| own.field == theirs.field);
+            own.is_some_and(|own| theirs.expected.iter().all(|part| own.expected.contains(part)))
+        };
+        other.verify.iter().filter(|check| check.field.is_plural()).all(asks_for_every_part)
+    }
+}

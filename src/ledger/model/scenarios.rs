@@ -1,0 +1,60 @@
+//! The kinds of route that are checked.
+
+use super::{Reachable, Scenario, hashed::TICK};
+use crate::ledger::{AbsentFor, OnAbsent, OnMismatch, Policy};
+
+fn plain(reachable: &[Reachable]) -> Scenario {
+    let always = [Reachable::Race, Reachable::Replay, Reachable::LateAnswer, Reachable::CreateAfterRefusal];
+    Scenario { most_claims: 2, reachable: [&always, reachable].concat(), ..Scenario::default() }
+}
+
+fn resending() -> Policy {
+    Policy { has_lookup: true, on_absent: OnAbsent::Resend, settle: TICK, ..Policy::default() }
+}
+
+#[test]
+fn without_a_lookup_only_an_operator_or_expiry_settles_a_key() {
+    Scenario { has_operator: true, expires: true, ..plain(&[Reachable::Recovery, Reachable::CreateAfterWaiver]) }
+        .check();
+}
+
+#[test]
+fn a_resend_waits_for_settle_and_for_the_senders_own_lookup() {
+    Scenario { policy: resending(), most_claims: 3, ..plain(&[Reachable::Recovery, Reachable::Resend]) }.check();
+}
+
+#[test]
+fn the_gates_own_credentials_settle_a_key_but_give_no_caller_an_answer() {
+    let policy = Policy { has_own_credentials: true, on_mismatch: OnMismatch::Reject, ..resending() };
+    Scenario { policy, ..plain(&[Reachable::Recovery, Reachable::Resend, Reachable::DoneWithoutAnswer]) }.check();
+}
+
+#[test]
+fn hold_is_safe_however_late_the_cms_shows_a_record() {
+    let policy = Policy { on_absent: OnAbsent::Hold, before_create: true, ..resending() };
+    let scenario = plain(&[Reachable::Recovery, Reachable::CreateAfterWaiver]);
+    Scenario { policy, outlasts_settle: true, has_operator: true, ..scenario }.check();
+}
+
+#[test]
+fn an_alias_that_the_cms_rewrites_is_never_resent() {
+    Scenario { policy: resending(), renames: true, ..plain(&[]) }.check();
+}
+
+#[test]
+fn a_request_that_the_first_lookup_would_miss_is_not_sent_in_its_place() {
+    let policy = Policy { absent_for: AbsentFor::AnyCaller, ..resending() };
+    Scenario { policy, looks_up_by_body: true, most_claims: 3, ..plain(&[Reachable::Resend]) }.check();
+}
+
+#[test]
+fn a_deleted_record_is_created_again_once() {
+    let policy = Policy { absent_for: AbsentFor::AnyCaller, recheck_after: Some(TICK / 2), ..resending() };
+    Scenario { policy, deletes: true, ..plain(&[Reachable::Resend, Reachable::CreateAfterDelete]) }.check();
+}
+
+#[test]
+fn a_cms_that_deduplicates_gets_resends_and_its_key_stays_taken() {
+    let policy = Policy { destination_deduplicates: true, ..Policy::default() };
+    Scenario { policy, ..plain(&[Reachable::Resend]) }.check();
+}

@@ -1,0 +1,124 @@
+//! When an empty lookup proves that a send did nothing. A resend is safe because of the rules in this file.
+//!
+//! There are two steps. [`LookupBasis::is_conclusive`] judges the lookup itself, once, when the key is claimed.
+//! [`KeyRecord::proves_absent`] judges one result of that lookup: who asked, and when.
+
+use std::time::Duration;
+
+use super::{
+    AbsentFor, Caller, Hold, HoldReason, KeyRecord, LookupResult, Observation, OnAbsent, Policy, Timestamp, Viewer,
+    hold::SOON,
+};
+
+/// The resource may show up at any moment, so callers come back before `settle` is over.
+const LONGEST_WAIT_WHILE_SETTLING: Duration = Duration::from_secs(10);
+const LONGEST_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+/// What a request's lookup asks for, and what is known about how the CMS will store it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LookupBasis {
+    /// The request has no alias, and its `Idempotency-Key` stands in.
+    pub alias_is_stand_in: bool,
+    pub alias_is_fingerprint: bool,
+    /// The lookup asks for the trimmed NFC form of namespace and alias, while the CMS got what the client wrote.
+    pub names_were_normalized: bool,
+    pub fails_stable_alias: bool,
+    pub fits_unstable_if: bool,
+    pub get_uses_alias: bool,
+    pub stamp: StampUse,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StampUse {
+    #[default]
+    NoStamp,
+    /// `match` asks for the value in the stamp's field, whether the gate or the client put it there.
+    Matched,
+    /// The gate stamped the request, but `match` asks for something else.
+    NotMatched,
+    /// The gate could not stamp the request, and `match` does not ask for the client's own value.
+    Missing,
+}
+
+/// Why a lookup might miss a resource that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Doubt {
+    #[error("the request has no alias that the CMS knows")]
+    NoAlias,
+    #[error("the alias or the namespace has white space around it, or is not in Unicode NFC")]
+    Normalized,
+    #[error("the alias does not fit `stable_alias`")]
+    UnstableAlias,
+    #[error("the request fits `unstable_if`")]
+    UnstableRequest,
+    #[error("the request could not be stamped")]
+    Unstamped,
+}
+
+impl LookupBasis {
+    /// Succeeds if the lookup asks only for values that the CMS stores just as they were sent.
+    pub fn is_conclusive(&self) -> Result<(), Doubt> {
+        if self.stamp == StampUse::Missing {
+            return Err(Doubt::Unstamped);
+        }
+        if self.stamp == StampUse::Matched && !self.get_uses_alias {
+            return Ok(());
+        }
+        if self.alias_is_stand_in || self.alias_is_fingerprint {
+            return Err(Doubt::NoAlias);
+        }
+        if self.names_were_normalized {
+            return Err(Doubt::Normalized);
+        }
+        if self.fails_stable_alias {
+            return Err(Doubt::UnstableAlias);
+        }
+        if self.fits_unstable_if {
+            return Err(Doubt::UnstableRequest);
+        }
+        Ok(())
+    }
+}
+
+impl KeyRecord {
+    /// Succeeds if `seen` proves that the last send of this unknown key did nothing.
+    pub fn proves_absent(&self, seen: &Observation, policy: &Policy, now: Timestamp) -> Result<(), Hold> {
+        let (Some(unknown), Some(lookup)) = (self.unknown(), &self.metadata.lookup) else {
+            return Err(Hold::for_operator(HoldReason::NoLookup));
+        };
+        let settled_at = unknown.settle_from + policy.settle;
+        let is_early = seen.asked_at < settled_at;
+        let while_settling = is_early.then(|| settled_at.since(now).clamp(SOON, LONGEST_WAIT_WHILE_SETTLING));
+
+        match &seen.result {
+            LookupResult::Empty => {}
+            LookupResult::Found(_) => return Err(Hold::soon(HoldReason::CannotTell("the CMS has the record".into()))),
+            LookupResult::Taken(why) => {
+                return Err(Hold { reason: HoldReason::CannotTell(why.clone()), retry_after: while_settling });
+            }
+            LookupResult::Unclear(why) | LookupResult::Unavailable(why) => {
+                let wait = while_settling.unwrap_or(LONGEST_WAIT_AFTER_FAILURE).min(LONGEST_WAIT_AFTER_FAILURE);
+                return Err(Hold { reason: HoldReason::CannotTell(why.clone()), retry_after: Some(wait) });
+            }
+        }
+        if !lookup.conclusive {
+            return Err(Hold { reason: HoldReason::Inconclusive(lookup.doubt.clone()), retry_after: while_settling });
+        }
+        if !self.is_visible_to(seen.question.viewer, policy) {
+            return Err(Hold::soon(HoldReason::OtherViewer));
+        }
+        if is_early {
+            return Err(Hold { reason: HoldReason::Settling(settled_at), retry_after: while_settling });
+        }
+        if policy.on_absent == OnAbsent::Hold {
+            return Err(Hold::for_operator(HoldReason::OnAbsentHold));
+        }
+        Ok(())
+    }
+
+    /// Whether the CMS would show this key's resource to `viewer`, if it had one.
+    pub(super) fn is_visible_to(&self, viewer: Viewer, policy: &Policy) -> bool {
+        let Viewer::Caller(caller) = viewer else { return true };
+        caller == self.last_send.caller || (policy.absent_for == AbsentFor::AnyCaller && caller != Caller::ANONYMOUS)
+    }
+}

@@ -1,0 +1,164 @@
+//! A guarded request going into the engine, and its response coming out.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Identity, lookup::spec};
+use crate::{
+    config::{Config, OncePlan},
+    ledger::{Key, KeyMetadata, LookupSpec, StoredAnswer},
+    problem::{Code, Problem},
+    random::random,
+    request::{IDEMPOTENCY_KEY, Placement, Request},
+    route::Captures,
+    template::Values,
+    upstream::Answer,
+};
+
+pub struct GuardedRequest {
+    pub config: Arc<Config>,
+    pub plan: Arc<OncePlan>,
+    pub captures: Captures,
+    /// The request as the client sent it.
+    pub request: Request,
+    pub identity: Identity,
+    /// These two are worked out on first use, since a replay needs neither.
+    stamped: OnceLock<Option<Request>>,
+    lookup: OnceLock<Option<LookupSpec>>,
+}
+
+impl GuardedRequest {
+    pub fn new(
+        config: Arc<Config>,
+        plan: Arc<OncePlan>,
+        captures: Captures,
+        request: Request,
+        identity: Identity,
+    ) -> Self {
+        Self { config, plan, captures, request, identity, stamped: OnceLock::new(), lookup: OnceLock::new() }
+    }
+
+    pub fn key(&self) -> Key {
+        self.identity.key
+    }
+
+    /// The request as it goes to the CMS.
+    pub fn as_sent(&self) -> &Request {
+        self.stamped().unwrap_or(&self.request)
+    }
+
+    /// `None` if the route has no stamp, or the body has no place for it.
+    pub fn stamped(&self) -> Option<&Request> {
+        let stamp = self.plan.stamp.as_ref()?;
+        let placement = if stamp.append.is_some() { Placement::Append } else { Placement::Set };
+        let apply =
+            || self.request.stamped(&stamp.field, &stamp.mark()?.render(&self.values(&self.request))?, placement);
+        self.stamped.get_or_init(apply).as_ref()
+    }
+
+    /// The lookup that finds what this request creates; `None` if the route has none, or a value for it is missing.
+    pub fn lookup(&self) -> Option<&LookupSpec> {
+        self.lookup.get_or_init(|| spec::for_own_resource(self)).as_ref()
+    }
+
+    /// The lookup that finds a resource that is older than the gate.
+    pub(super) fn lookup_before_create(&self) -> Option<LookupSpec> {
+        spec::for_existing_resource(self).or_else(|| self.lookup().cloned())
+    }
+
+    /// What templates can name. `body` is `request` or its stamped copy.
+    pub(super) fn values<'a>(&'a self, body: &'a Request) -> impl Values + 'a {
+        (&self.identity, (body, &self.captures))
+    }
+
+    /// What the key's record keeps of its first request.
+    pub(super) fn metadata(&self, lookup: Option<LookupSpec>) -> KeyMetadata {
+        let head = &self.request.head;
+        let idempotency_key = match (head.headers.get(IDEMPOTENCY_KEY), head.idempotency_key()) {
+            (Some(clients_key), Ok(_)) => String::from_utf8_lossy(clients_key.as_bytes()).into_owned(),
+            // Some servers take nothing but a version 4 UUID.
+            _ => uuid::Builder::from_random_bytes(random()).into_uuid().to_string(),
+        };
+        KeyMetadata {
+            route: self.plan.key_name.clone(),
+            namespace: self.identity.namespace.clone(),
+            alias: self.identity.alias.clone(),
+            stand_in: self.identity.stand_in,
+            captures: self.captures.0.clone(),
+            host: head.host().to_owned(),
+            scheme: head.scheme().to_owned(),
+            idempotency_key,
+            lookup,
+            retention_ms: self.plan.retention.0.map(|span| u64::try_from(span.as_millis()).unwrap_or(u64::MAX)),
+        }
+    }
+}
+
+pub struct GuardedResponse {
+    pub outcome: Outcome,
+    pub reply: Reply,
+    /// Why the request is not the one that the result belongs to.
+    pub mismatch: Option<&'static str>,
+}
+
+pub enum Reply {
+    /// The CMS's answer to this very request.
+    Live(Box<Answer>),
+    Stored(StoredAnswer),
+    Problem(Problem),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Created,
+    Replayed,
+    Recovered,
+    NotApplied,
+    Unknown,
+    Refused,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 6] =
+        [Self::Created, Self::Replayed, Self::Recovered, Self::NotApplied, Self::Unknown, Self::Refused];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Created => "created",
+            Self::Replayed => "replayed",
+            Self::Recovered => "recovered",
+            Self::NotApplied => "not_applied",
+            Self::Unknown => "unknown",
+            Self::Refused => "refused",
+        }
+    }
+
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Created | Self::Replayed | Self::Recovered)
+    }
+}
+
+impl GuardedResponse {
+    pub fn new(outcome: Outcome, reply: Reply) -> Self {
+        Self { outcome, reply, mismatch: None }
+    }
+
+    /// The response to a send that did nothing. After a resend, the earlier send is still in doubt.
+    pub(super) fn not_applied(reply: Reply, is_first_send: bool) -> Self {
+        match (reply, is_first_send) {
+            (reply, false) => Self::new(Outcome::Unknown, reply),
+            (Reply::Problem(problem), true) => problem.into(),
+            (reply, true) => Self::new(Outcome::NotApplied, reply),
+        }
+    }
+}
+
+impl From<Problem> for GuardedResponse {
+    fn from(problem: Problem) -> Self {
+        let outcome = match problem.code {
+            Code::OutcomeUnknown => Outcome::Unknown,
+            Code::UpstreamUnreachable => Outcome::NotApplied,
+            _ => Outcome::Refused,
+        };
+        Self::new(outcome, Reply::Problem(problem))
+    }
+}

@@ -1,0 +1,121 @@
+//! Fills in a route's lookup and checks with the values of one request.
+
+use crate::{
+    config::{Expectations, LookupPlan, Query},
+    document::{FieldPath, Step, normalize},
+    ledger::{Check, Compare, LookupBasis, LookupSpec, StampUse},
+    once::GuardedRequest,
+    template::{Source, Template, Values},
+};
+
+/// `None` if the route has no lookup, or the request lacks a value that the lookup needs.
+pub fn for_own_resource(request: &GuardedRequest) -> Option<LookupSpec> {
+    let lookup = request.plan.lookup.as_ref()?;
+    let values = request.values(request.as_sent());
+    let mut spec = render(&lookup.query, request.plan.key.fold_case, &values)?;
+    for query in &lookup.also_absent {
+        spec.also_absent.push(query.get.render_target(&values)?);
+    }
+    match basis(request, lookup, &spec).is_conclusive() {
+        Ok(()) => spec.conclusive = true,
+        Err(doubt) => spec.doubt = Some(doubt.to_string()),
+    }
+    Some(spec)
+}
+
+/// An older resource has no stamp, so this is filled in from the request as the client sent it.
+pub fn for_existing_resource(request: &GuardedRequest) -> Option<LookupSpec> {
+    let query = request.plan.lookup.as_ref()?.existing.as_ref()?;
+    render(query, request.plan.key.fold_case, &request.values(&request.request))
+}
+
+/// `None` if a value for `get` or `match` is missing.
+fn render(query: &Query, fold_case: bool, values: &impl Values) -> Option<LookupSpec> {
+    let mut matches = render_checks(&query.matches, values);
+    if matches.len() < query.matches.len() {
+        return None;
+    }
+    for check in &mut matches {
+        if fold_case && check.compare == Compare::Equal {
+            let expected = query.matches[&check.field].value.render_each(values);
+            *check = Check::new(check.field.clone(), Compare::Caseless, &expected);
+        }
+    }
+    let (get, verify) = (query.get.render_target(values)?, render_checks(&query.verify, values));
+    Some(LookupSpec { get, matches, verify, ..LookupSpec::default() })
+}
+
+/// Gathers the facts from which the ledger judges whether the lookup is conclusive.
+fn basis(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> LookupBasis {
+    let (key, values) = (&request.plan.key, request.values(request.as_sent()));
+    let mut names = key.namespace.iter().chain([&key.alias]).filter_map(|name| name.render(&values));
+    let mut conditions = lookup.unstable_if.iter();
+    LookupBasis {
+        alias_is_stand_in: request.identity.stand_in,
+        alias_is_fingerprint: uses(&key.alias, &Source::Fingerprint),
+        names_were_normalized: names.any(|name| normalize(&name) != name),
+        fails_stable_alias: lookup.stable_alias.as_ref().is_some_and(|stable| !stable.matches(&request.identity.alias)),
+        fits_unstable_if: conditions.any(|it| it.value.render(&values).is_some_and(|text| it.matches.matches(&text))),
+        get_uses_alias: uses(&lookup.query.get, &Source::Alias),
+        stamp: stamp_use(request, lookup, spec),
+    }
+}
+
+fn stamp_use(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> StampUse {
+    let Some(stamp) = &request.plan.stamp else { return StampUse::NoStamp };
+    let fields = request.as_sent().get(&Source::Body(stamp.field.clone()));
+    let mut texts = fields.iter().filter_map(|field| field.text());
+    if texts.any(|text| spec.matches.iter().any(|check| check.expects(text))) {
+        return StampUse::Matched;
+    }
+    if request.stamped().is_none() {
+        return StampUse::Missing;
+    }
+    // An appended stamp is only a part of its field, so `match` asks for the key within it.
+    let stamp_has_key = stamp.mark().is_some_and(|mark| uses(mark, &Source::Key));
+    let match_has_key = lookup.query.matches.values().any(|expect| uses(&expect.value, &Source::Key));
+    if stamp_has_key && match_has_key { StampUse::Matched } else { StampUse::NotMatched }
+}
+
+fn uses(template: &Template, source: &Source) -> bool {
+    template.sources().any(|own| own == source)
+}
+
+/// A check for each expectation whose value is present.
+pub fn render_checks(expectations: &Expectations, values: &impl Values) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for (field, expect) in expectations {
+        if expect.condition.as_ref().is_some_and(|condition| condition.render(values).is_none()) {
+            continue;
+        }
+        if expect.compare == Compare::EqualIfShown
+            && let Some([Source::Body(object)]) = expect.value.sole_choice().map(|choice| choice.sources())
+        {
+            checks.extend(member_checks(field, object, values));
+            continue;
+        }
+        let mut expected = expect.value.render_each(values);
+        if !expected.is_empty() {
+            expected.extend_from_slice(&expect.alternatives);
+            checks.push(Check::new(field.clone(), expect.compare, &expected));
+        }
+    }
+    checks
+}
+
+/// A check for each member of the request's `object`, against the same member of the resource's `field`.
+fn member_checks(field: &FieldPath, object: &FieldPath, values: &impl Values) -> Vec<Check> {
+    /// Each member costs another walk over the body.
+    const MOST_MEMBERS: usize = 64;
+
+    let texts = |path| {
+        values.get(&Source::Body(path)).iter().filter_map(|field| field.text().map(str::to_owned)).collect::<Vec<_>>()
+    };
+    let names = texts(object.then(Step::Names)).into_iter().filter(|name| !name.contains(['.', '*', '~']));
+    names
+        .take(MOST_MEMBERS)
+        .map(Step::Name)
+        .map(|name| Check::new(field.then(name.clone()), Compare::EqualIfShown, &texts(object.then(name))))
+        .filter(|check| !check.expected.is_empty())
+        .collect()
+}
