@@ -27,114 +27,107 @@ pub struct Args {
     config_flags: ConfigFlags,
 }
 
-enum Trial {
+enum CheckResult {
     Passed(String),
-    /// Nothing is known to be wrong, but nothing was shown to be right.
-    Open(String),
+    Inconclusive(String),
     Failed(String),
 }
 
 pub fn run(args: &Args) -> Result {
     let config = args.config_flags.load()?;
     let routes: Vec<_> = config.all_routes().map(|route| route.name.as_str()).collect();
-    print(format_args!(
-        "The configuration is valid.
-Upstream: {}
-Routes: {}",
-        config.upstream.url,
-        routes.join(", ")
-    ))?;
+    let (upstream, routes) = (&config.upstream.url, routes.join(", "));
+    print(format_args!("The configuration is valid.\nUpstream: {upstream}\nRoutes: {routes}"))?;
     if let Some(preset) = &config.preset {
         let endpoint = config.preset_path.as_ref().map(|path| format!(", at {path}"));
         print(format_args!("Preset: {preset}{}", endpoint.unwrap_or_default()))?;
     }
-    if args.live { block_on(None, try_all(config.into(), &args.headers)) } else { Ok(()) }
+    if args.live { block_on(None, run_live_checks(config.into(), &args.headers)) } else { Ok(()) }
 }
 
-async fn try_all(config: Arc<Config>, headers: &HeaderFlags) -> Result {
+async fn run_live_checks(config: Arc<Config>, headers: &HeaderFlags) -> Result {
     let mut failures = 0;
-    let mut report = |subject: &str, trial| {
-        let (mark, words) = match trial {
-            Trial::Passed(words) => ("ok", words),
-            Trial::Open(words) => ("open", words),
-            Trial::Failed(words) => ("FAILED", words),
+    let mut report = |subject: &str, result| {
+        let (label, detail) = match result {
+            CheckResult::Passed(detail) => ("ok", detail),
+            CheckResult::Inconclusive(detail) => ("open", detail),
+            CheckResult::Failed(detail) => ("FAILED", detail),
         };
-        failures += usize::from(mark == "FAILED");
-        print(format_args!("{mark:<7}{subject}: {words}"))
+        failures += usize::from(label == "FAILED");
+        print(format_args!("{label:<7}{subject}: {detail}"))
     };
-    report("store", try_store(&config).await)?;
+    report("store", check_store(&config).await)?;
 
     let upstream = Arc::new(Upstream::new(&config.upstream));
-    let connected = upstream.connect(tokio::time::Instant::now() + upstream.timeout()).await.map(drop);
-    report(
-        "CMS",
-        connected
-            .as_ref()
-            .map_or_else(|cause| Trial::Failed(cause.to_string()), |()| Trial::Passed("it accepts connections".into())),
-    )?;
+    if let Err(cause) = upstream.connect(tokio::time::Instant::now() + upstream.timeout()).await {
+        report("CMS", CheckResult::Failed(cause.to_string()))?;
+        return exit_status(failures);
+    }
+    report("CMS", CheckResult::Passed("it accepts connections".into()))?;
 
     let head = Head::new(Method::GET, b"/", headers.with_default_host(&config.upstream.url.authority));
-    let asker = LookupClient::new(Arc::new(ArcSwap::new(config.clone())), upstream);
-    for (route, once) in
-        config.routes.iter().filter(|_| connected.is_ok()).filter_map(|route| Some((route, route.once()?)))
-    {
+    let lookups = LookupClient::new(Arc::new(ArcSwap::new(config.clone())), upstream);
+    for route in &config.routes {
+        let Some(once) = route.once() else { continue };
         let has_credentials = once.policy.has_own_credentials || !headers.is_empty();
-        let trial = match asker.try_lookup(once, &head).await {
-            None => Trial::Open("there is none, so a lost answer waits for an operator".into()),
-            Some((target, sighting)) => judge_lookup(&target, sighting, has_credentials),
+        let result = match lookups.try_lookup(once, &head).await {
+            None => CheckResult::Inconclusive("there is none, so a lost answer waits for an operator".into()),
+            Some((target, result)) => check_lookup(&target, result, has_credentials),
         };
-        report(&format!("lookup of {}", route.name), trial)?;
+        report(&format!("lookup of {}", route.name), result)?;
     }
+    exit_status(failures)
+}
+
+fn exit_status(failures: usize) -> Result {
     if failures == 0 { Ok(()) } else { Err(CliError::Other(format!("{failures} of the live checks failed"))) }
 }
 
-async fn try_store(config: &Config) -> Trial {
+async fn check_store(config: &Config) -> CheckResult {
     let location = config.store_location();
     match &location {
-        Location::Sled(directory) if !directory.exists() => return try_making(directory),
+        Location::Sled(directory) if !directory.exists() => return check_can_create(directory),
         Location::Sled(directory) if store::is_in_use(directory) => {
-            return Trial::Open("a running gate has it open".into());
+            return CheckResult::Inconclusive("a running gate has it open".into());
         }
         _ => {}
     }
     let store = match store::open(&location).await {
         Ok(store) => store,
-        Err(error) => return Trial::Failed(error.to_string()),
+        Err(error) => return CheckResult::Failed(error.to_string()),
     };
     let counts = refuse_orphaned_keys(&store, config).await;
     store.close().await;
-    counts.map_or_else(
-        |error| Trial::Failed(error.to_string()),
-        |counts| Trial::Passed(format!("it opens, and holds {} keys", counts.values().sum::<u64>())),
-    )
-}
-
-/// Leaves nothing behind: a store made now could belong to the wrong user.
-fn try_making(directory: &Path) -> Trial {
-    let outermost = directory
-        .ancestors()
-        .take_while(|path| !path.exists() && !path.as_os_str().is_empty())
-        .last()
-        .unwrap_or(directory);
-    match std::fs::create_dir(outermost).and_then(|()| std::fs::remove_dir(outermost)) {
-        Ok(()) => Trial::Passed(format!("{} does not exist yet, and can be made", directory.display())),
-        Err(error) => Trial::Failed(format!("cannot make {}: {error}", directory.display())),
+    match counts {
+        Ok(counts) => CheckResult::Passed(format!("it opens, and holds {} keys", counts.values().sum::<u64>())),
+        Err(error) => CheckResult::Failed(error.to_string()),
     }
 }
 
-fn judge_lookup<T>(target: &str, sighting: LookupResult<T>, has_credentials: bool) -> Trial {
-    match sighting {
-        LookupResult::Empty => Trial::Passed(format!("GET {target} shows nothing for a made-up record, as it should")),
-        LookupResult::Unclear(why)
-            if !has_credentials && ["400", "401", "403"].iter().any(|status| why.contains(status)) =>
-        {
-            Trial::Open(format!("{why}; to try it with credentials, add -H 'Authorization: ...'"))
+/// Removes the directory again, because one that is created now could belong to another user than the gate's.
+fn check_can_create(directory: &Path) -> CheckResult {
+    let missing = directory.ancestors().take_while(|path| !path.exists() && !path.as_os_str().is_empty());
+    let outermost = missing.last().unwrap_or(directory);
+    match std::fs::create_dir(outermost).and_then(|()| std::fs::remove_dir(outermost)) {
+        Ok(()) => CheckResult::Passed(format!("{} does not exist yet, and can be made", directory.display())),
+        Err(error) => CheckResult::Failed(format!("cannot make {}: {error}", directory.display())),
+    }
+}
+
+fn check_lookup<T>(target: &str, result: LookupResult<T>, has_credentials: bool) -> CheckResult {
+    let may_need_credentials = |why: &str| ["400", "401", "403"].iter().any(|status| why.contains(status));
+    match result {
+        LookupResult::Empty => {
+            CheckResult::Passed(format!("GET {target} shows nothing for a made-up record, as it should"))
+        }
+        LookupResult::Unclear(why) if !has_credentials && may_need_credentials(&why) => {
+            CheckResult::Inconclusive(format!("{why}; to try it with credentials, add -H 'Authorization: ...'"))
         }
         LookupResult::Found(_) => {
-            Trial::Failed(format!("GET {target} shows a record that does not exist; check `match`"))
+            CheckResult::Failed(format!("GET {target} shows a record that does not exist; check `match`"))
         }
         LookupResult::Taken(why) | LookupResult::Unclear(why) | LookupResult::Unavailable(why) => {
-            Trial::Failed(format!("GET {target} should show nothing for a made-up record, but {why}"))
+            CheckResult::Failed(format!("GET {target} should show nothing for a made-up record, but {why}"))
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `oncegate explain`: what the gate would make of a request. It touches neither the store nor the CMS.
+//! `oncegate explain`: says how the gate would handle a request. It touches neither the store nor the CMS.
 
 use std::{
     io::Read,
@@ -7,7 +7,7 @@ use std::{
 };
 
 use http::{HeaderValue, Method, header::CONTENT_TYPE};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{
     CliError, Result,
@@ -23,7 +23,7 @@ use crate::{
     once::{GuardedRequest, identify},
     problem::{Code, Problem},
     request::{Credentials, Head, Methods, Request},
-    route::{self, Matched},
+    route::{self, Captures, Matched},
     template::Source,
     webhook::read_event,
 };
@@ -48,45 +48,43 @@ pub struct Args {
     config_flags: ConfigFlags,
 }
 
-/// Named facts, in the order in which they are printed.
+/// The fields of the output, in the order in which they are printed.
 #[derive(Default)]
-struct Facts(Map<String, Value>);
+struct Explanation(Map<String, Value>);
 
 pub fn run(args: &Args) -> Result {
     let config = Arc::new(args.config_flags.load()?);
-    let request = request(args, &config)?;
+    let request = build_request(args, &config)?;
     let matched = route::by_request(&config, &request);
-    let earlier = config
-        .routes
-        .iter()
-        .take_while(|route| matched.as_ref().is_none_or(|matched| !Arc::ptr_eq(route, &matched.route)));
+    let is_matched = |route: &_| matched.as_ref().is_some_and(|matched| Arc::ptr_eq(route, &matched.route));
+    let earlier = config.routes.iter().take_while(|route| !is_matched(route));
     let skipped: Vec<_> =
         earlier.filter_map(|route| Some(format!("{}: {}", route.name, route::why_not(route, &request)?))).collect();
 
-    let mut facts = Facts::default();
-    facts.add("route", matched.as_ref().map(|matched| matched.route.name.clone()));
+    let mut explanation = Explanation::default();
+    explanation.add("route", matched.as_ref().map(|matched| matched.route.name.clone()));
     match matched {
-        None => facts.add("action", "no route matches, so it is passed through unguarded"),
+        None => explanation.add("action", "no route matches, so it is passed through unguarded"),
         Some(matched) => match &matched.route.clone().action {
-            Action::Once(once) => facts.add_once(&config, matched, once, request),
-            Action::Webhook(webhook) => facts.add_webhook(&matched, webhook, &request),
+            Action::Once(plan) => explanation.add_once(&config, matched.captures, plan, request),
+            Action::Webhook(webhook) => explanation.add_webhook(&matched, webhook, &request),
             Action::Retry(retry) => {
-                facts.add("action", format!("sent up to {} times, until the CMS answers", retry.attempts))
+                explanation.add("action", format!("sent up to {} times, until the CMS answers", retry.attempts))
             }
         },
     }
-    facts.add("skipped", skipped);
-    if args.json { print_json(&facts.0) } else { print(facts.table()) }
+    explanation.add("skipped", skipped);
+    if args.json { print_json(&explanation.0) } else { print(explanation.table()) }
 }
 
-fn request(args: &Args, config: &Config) -> Result<Request> {
+fn build_request(args: &Args, config: &Config) -> Result<Request> {
     if !args.target.starts_with('/') && !args.target.contains("://") {
         return Err(CliError::Usage(format!("the path `{}` must start with `/`", args.target)));
     }
     let body = args.body.as_deref().map(read_body).transpose()?.unwrap_or_default();
     let mut headers = args.headers.with_default_host(&config.listen.to_string());
     if !body.is_empty() && !Json::is_suggested_by(&body) {
-        // As `curl -d` would send it.
+        // `curl -d` sends this Content-Type by default.
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/x-www-form-urlencoded"));
     }
     Ok(Request::new(Head::new(args.method.clone(), args.target.as_bytes(), headers), body.into(), config.limits.body))
@@ -98,7 +96,7 @@ fn read_body(file: &Path) -> Result<Vec<u8>> {
     read.map_err(|error| CliError::Usage(format!("cannot read the body {}: {error}", file.display())))
 }
 
-impl Facts {
+impl Explanation {
     fn add(&mut self, name: &str, value: impl Into<Value>) {
         self.0.insert(name.to_owned(), value.into());
     }
@@ -115,71 +113,52 @@ impl Facts {
         self.add("unordered", unreadable.map(|setting| format!("its `{setting}` cannot be read")));
     }
 
-    fn add_once(
-        &mut self,
-        config: &Arc<Config>,
-        Matched { captures, .. }: Matched,
-        once: &Arc<OncePlan>,
-        request: Request,
-    ) {
-        let identity = match identify(once, &request, &captures, &[0; 32]) {
-            _ if request.sent.len() > config.limits.body.0 => {
-                return self.add_refusal(&Problem::too_large(config.limits.body));
-            }
+    fn add_once(&mut self, config: &Arc<Config>, captures: Captures, plan: &Arc<OncePlan>, request: Request) {
+        if request.sent.len() > config.limits.body.0 {
+            return self.add_refusal(&Problem::too_large(config.limits.body));
+        }
+        let identity = match identify(plan, &request, &captures, &[0; 32]) {
             Ok(identity) => identity,
-            Err(problem) if problem.code == Code::KeyMissing && once.key.on_missing == OnMissingKey::Pass => {
-                return self.add("action", format!("it has no {}, so it is passed through unguarded", once.key.alias));
+            Err(problem) if problem.code == Code::KeyMissing && plan.key.on_missing == OnMissingKey::Pass => {
+                return self.add("action", format!("it has no {}, so it is passed through unguarded", plan.key.alias));
             }
             Err(problem) => return self.add_refusal(&problem),
         };
-        let by_caller = once.key.uses(|source| *source == Source::Caller);
-        self.add(
-            "action",
-            format!(
-                "sent once for this key, which is kept {}",
-                once.retention.0.map_or("forever".into(), |_| format!("for {}", once.retention))
-            ),
-        );
-        self.add(
-            "key",
-            if by_caller {
-                "depends on {caller}, which only the running gate can work out".into()
-            } else {
-                identity.key.to_string()
-            },
-        );
+        let kept = if plan.retention.0.is_some() { format!("for {}", plan.retention) } else { "forever".into() };
+        self.add("action", format!("sent once for this key, which is kept {kept}"));
+        if plan.key.uses(|source| *source == Source::Caller) {
+            self.add("key", "depends on {caller}, which only the running gate can work out");
+        } else {
+            self.add("key", identity.key.to_string());
+        }
         self.add("captures", captures.0.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>());
         self.add("namespace", identity.namespace.clone());
-        self.add("namespace_from", once.key.namespace.as_ref().map(ToString::to_string));
+        self.add("namespace_from", plan.key.namespace.as_ref().map(ToString::to_string));
         self.add("alias", identity.alias.clone());
-        self.add(
-            "alias_from",
-            if identity.stand_in { "the Idempotency-Key header".into() } else { once.key.alias.to_string() },
-        );
+        let alias_from =
+            if identity.stand_in { "the Idempotency-Key header".into() } else { plan.key.alias.to_string() };
+        self.add("alias_from", alias_from);
         self.add("fingerprint", identity.fingerprint.to_string());
-        let credentials = Credentials::of(&request.head, once.key.caller_headers.as_deref()).names();
+        let credentials = Credentials::of(&request.head, plan.key.caller_headers.as_deref()).names();
         if credentials.is_empty() {
             self.add("warning", "no credential counted, so any caller without one would be given this result");
         }
         self.add("caller_from", credentials);
-        self.add_recovery(&GuardedRequest::new(config.clone(), once.clone(), captures, request, identity));
+        self.add_recovery(&GuardedRequest::new(config.clone(), plan.clone(), captures, request, identity));
     }
 
-    fn add_recovery(&mut self, job: &GuardedRequest) {
-        let policy = job.plan.policy;
-        if let Some(stamp) = &job.plan.stamp {
-            let is_stamped = job.stamped().is_some();
-            self.add(
-                "stamp",
-                format!("{} is {}", stamp.field, if is_stamped { "stamped" } else { "left as the client sent it" }),
-            );
+    fn add_recovery(&mut self, guarded: &GuardedRequest) {
+        let policy = guarded.plan.policy;
+        if let Some(stamp) = &guarded.plan.stamp {
+            let state = if guarded.stamped().is_some() { "stamped" } else { "left as the client sent it" };
+            self.add("stamp", format!("{} is {state}", stamp.field));
         }
         let settle = humantime::format_duration(policy.settle);
-        let after_lost_answer = match job.lookup() {
+        let after_lost_answer = match guarded.lookup() {
             None if policy.destination_deduplicates => "a repeat is sent again, since the CMS deduplicates".into(),
             None => "nothing can be looked up, so the key waits for an operator".into(),
             Some(_) if policy.destination_deduplicates => "looked up; if not found, a repeat is sent again".into(),
-            Some(probe) if !probe.conclusive => {
+            Some(lookup) if !lookup.conclusive => {
                 "looked up; finding nothing proves nothing here, so the key then waits for an operator".into()
             }
             Some(_) if policy.on_absent == OnAbsent::Hold => {
@@ -187,9 +166,9 @@ impl Facts {
             }
             Some(_) => format!("looked up; if not found {settle} later, a repeat is sent again"),
         };
-        self.add("lookup", job.lookup().map(|probe| format!("GET {}", probe.get)));
+        self.add("lookup", guarded.lookup().map(|lookup| format!("GET {}", lookup.get)));
         self.add("after_lost_answer", after_lost_answer);
-        if let Some(doubt) = job.lookup().and_then(|lookup| lookup.doubt.clone()) {
+        if let Some(doubt) = guarded.lookup().and_then(|lookup| lookup.doubt.clone()) {
             self.add("no_proof_because", doubt);
         }
     }
@@ -203,13 +182,10 @@ impl Facts {
     fn table(&self) -> String {
         let mut lines = Vec::new();
         for (name, value) in &self.0 {
-            let values = value
-                .as_array()
-                .cloned()
-                .unwrap_or_else(|| vec![if value.is_null() { json!("(none)") } else { value.clone() }]);
+            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             for (index, value) in values.iter().enumerate() {
                 let label = if index == 0 { name.replace('_', " ") } else { String::new() };
-                lines.push(format!("{label:<18} {}", printable(value.as_str().unwrap_or_default())));
+                lines.push(format!("{label:<18} {}", printable(value.as_str().unwrap_or("(none)"))));
             }
         }
         lines.join("\n")

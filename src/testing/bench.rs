@@ -74,7 +74,7 @@ impl StoreBench {
     pub fn create(&mut self) {
         let (key, attempt, now) = (key(self.created), AttemptId(self.created.to_le_bytes()), self.store.now());
         self.created += 1;
-        let ticket = Attempt {
+        let send = Attempt {
             id: attempt,
             caller: Caller::ANONYMOUS,
             fingerprint: Fingerprint(key.0),
@@ -83,12 +83,12 @@ impl StoreBench {
         };
         let claim = KeyRecord::claim(
             KeyMetadata { route: "articles".into(), alias: key.to_string(), ..KeyMetadata::default() },
-            ticket,
+            send,
             now,
         );
-        let located = ResourceRef { url: None, id: None, answer: StoredAnswer::of_url(201, Some("/blog/spring")) };
-        let Change::Put(done) = claim.conclude(attempt, SendOutcome::Created(located), now) else {
-            unreachable!("a claim takes its own ending")
+        let resource = ResourceRef { url: None, id: None, answer: StoredAnswer::of_url(201, Some("/blog/spring")) };
+        let Change::Put(done) = claim.conclude(attempt, SendOutcome::Created(resource), now) else {
+            unreachable!("a claim accepts the outcome of its own attempt")
         };
         for (expected, record) in [(None, &claim), (Some(claim.version), &*done)] {
             assert!(self.runtime.block_on(self.store.swap(key, expected, Some(record))).expect("a write"));

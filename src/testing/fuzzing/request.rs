@@ -99,7 +99,7 @@ pub fn head(input: &[u8]) {
     let Some(route::Matched { route, captures }) = matched else { return };
     let Some(plan) = route.once() else { return };
     let Ok(identity) = identify(plan, &request, &captures, &[7; 32]) else { return };
-    if let Some(probe) = GuardedRequest::new(ROUTES.clone(), plan.clone(), captures, request, identity).lookup() {
-        assert!(probe.get.bytes().all(|byte| byte.is_ascii_graphic()), "request text broke out of {}", probe.get);
+    if let Some(lookup) = GuardedRequest::new(ROUTES.clone(), plan.clone(), captures, request, identity).lookup() {
+        assert!(lookup.get.bytes().all(|byte| byte.is_ascii_graphic()), "request text broke out of {}", lookup.get);
     }
 }
