@@ -31,7 +31,7 @@ fn one_at_a_time() {
     let mut clients = [&backend, &gate, &tls_gate].map(|server| (Client::to(server.port), Figures::default()));
     let file = tempfile::tempfile().unwrap();
     let (mut appends, mut overwrites) = (Figures::default(), Figures::default());
-    // The first half is not counted: by its end, the journal has its full length and is written in place.
+    // The first half is not counted: it warms up the gate, and makes the file that the second half overwrites.
     for sample in 0..2 * SAMPLES {
         let body = article(&sample.to_string(), 2000);
         for (client, times) in &mut clients {

@@ -16,7 +16,7 @@ use super::{
     Admin, ApiError, Result,
     openapi::{Api, Operation},
 };
-use crate::store::transfer::{self, DecodeError, Decoder, ImportError, Imported, MEDIA_TYPE, WhichSecret};
+use crate::store::transfer::{self, Decoder, ImportError, Imported, InvalidExport, MEDIA_TYPE, WhichSecret};
 
 /// The command sends an export in parts of about a megabyte, but one event can be much larger.
 const MAX_IMPORT_SIZE: usize = 128 << 20;
@@ -49,7 +49,7 @@ async fn import(State(admin): State<Admin>, Query(query): Query<ImportQuery>, bo
         let detail = "The body is over 128 MiB or was cut off. `oncegate store import` sends an export in parts.";
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail)
     })?;
-    let invalid = |error: DecodeError| ApiError::invalid(format!("The body cannot be imported: {error}."));
+    let invalid = |error: InvalidExport| ApiError::invalid(format!("The body cannot be imported: {error}."));
     let mut decoder = Decoder::default();
     let mut items = decoder.push(&body).map_err(invalid)?;
     let (header, last) = decoder.finish().map_err(invalid)?;

@@ -1,4 +1,4 @@
-//! Turns a request into a stored payload, and back. Credentials are never stored in plain text: the signature
+//! Turns a request into a stored payload, and back. SealedCredentials are never stored in plain text: the signature
 //! or token is blanked, and other credentials are encrypted under the route's secret, which the store never sees.
 
 use bytes::Bytes;
@@ -21,7 +21,7 @@ use crate::{
 
 /// A stored format: a nonce, followed by this as encrypted JSON.
 #[derive(Default, Serialize, Deserialize)]
-struct Credentials {
+struct SealedCredentials {
     /// The whole target, if its query has credentials.
     target: Option<String>,
     headers: Vec<(String, String)>,
@@ -35,7 +35,7 @@ pub struct Unpacked {
 }
 
 pub fn pack(Request { head, sent, .. }: &Request, signer: &Signer, secret: usize) -> Result<Payload, Problem> {
-    let (mut headers, mut credentials) = (Vec::new(), Credentials::default());
+    let (mut headers, mut credentials) = (Vec::new(), SealedCredentials::default());
     for (name, value) in head.headers.iter().filter(|(name, _)| *name != EXPECT) {
         if signer.is_signature(name) {
             headers.push((name.to_string(), signer.blanked(value).to_owned()));
@@ -89,14 +89,14 @@ fn without_credentials(target: &str) -> String {
     format!("{path}?{}", query.split('&').filter(is_plain).collect::<Vec<_>>().join("&"))
 }
 
-fn seal(credentials: &Credentials, key: &[u8], nonce: [u8; NONCE_LEN]) -> Bytes {
+fn seal(credentials: &SealedCredentials, key: &[u8], nonce: [u8; NONCE_LEN]) -> Bytes {
     let mut text = serde_json::to_vec(credentials).expect("strings can be written as JSON");
     let sealed = cipher(key).seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut text);
     sealed.expect("headers are far below the cipher's limit");
     [&nonce[..], &text].concat().into()
 }
 
-fn unseal(sealed: &[u8], key: &[u8]) -> Option<Credentials> {
+fn unseal(sealed: &[u8], key: &[u8]) -> Option<SealedCredentials> {
     let (nonce, text) = sealed.split_first_chunk()?;
     let mut text = text.to_vec();
     let opened = cipher(key).open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut text).ok()?;
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn what_the_first_release_sealed_still_opens_under_its_secret_alone() {
-        let credentials = Credentials { target: None, headers: vec![("cookie".into(), "a=1".into())] };
+        let credentials = SealedCredentials { target: None, headers: vec![("cookie".into(), "a=1".into())] };
         assert_eq!(
             (hex::encode(seal(&credentials, b"secret", [7; NONCE_LEN])).as_str(), hint(b"secret")),
             (SEALED, 41419)

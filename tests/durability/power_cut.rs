@@ -26,7 +26,6 @@ async fn a_power_cut_loses_no_claim_that_was_sent_and_no_result_that_was_answere
                 told.borrow_mut().insert(alias, answer.assert_outcome(201, "created").url());
             }
         };
-        // A checkpoint comes after about 500.
         let enough = told.borrow().len() + rng.usize(1..1000);
         let blackout = async {
             eventually("the load", async || told.borrow().len() >= enough).await;

@@ -17,12 +17,12 @@ async fn fdatasync_comes_before_the_send_and_before_the_reply() {
     assert_synced_before(&gate, &url, "HTTP/1.1 201").await;
 }
 
-/// Checks that `stored` was written to the store's journal, and that file synced, before `said` went to a socket.
+/// Checks that `stored` was written to the store's file, and that file synced, before `said` went to a socket.
 async fn assert_synced_before(gate: &Gate, stored: &str, said: &str) {
     let calls = eventually_some(&format!("{said:?} in the trace"), async || {
         let trace = std::fs::read_to_string(gate.path("trace")).unwrap();
         let end = trace.lines().position(|call| call.contains("<socket:") && call.contains(said))?;
-        Some(trace.lines().take(end).filter(|call| call.contains("/journal>")).map(str::to_owned).collect::<Vec<_>>())
+        Some(trace.lines().take(end).filter(|call| call.contains("/sled/db>")).map(str::to_owned).collect::<Vec<_>>())
     })
     .await;
     let written = calls.iter().position(|call| call.contains("pwrite64(") && call.contains(stored));

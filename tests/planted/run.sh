@@ -38,7 +38,7 @@ plant free-on-timeout src/once/create.rs 'SendOutcome::Unknown(cause.clone())' \
 plant trust-early-lookup src/ledger/decide.rs 'unknown.settle_from + policy.settle' 'unknown.settle_from'
 plant free-after-crash src/once/records.rs 'record.lapse(self.now())' 'Change::Free'
 plant flush-without-sync src/store/sled/disk/sync.rs 'libc::fdatasync(file)' '0'
-plant journal-without-sync src/store/sled/disk/journal.rs 'self.file.sync_data()?' '()'
+plant commit-without-flush src/store/sled/disk/database.rs 'self.watchdog.flush(&self.tree)?' '()'
 
 step "building"
 suite=$(cargo test --locked --test integration --no-run 2>&1 | sed -n 's/.*Executable .*(\(.*\))$/\1/p')
@@ -55,5 +55,5 @@ caught free-on-timeout chaos::records_that_show_within_settle 'duplicates: [1-9]
 caught trust-early-lookup chaos::records_that_show_within_settle 'duplicates: [1-9][0-9]*'
 caught free-after-crash crash_points:: '[A-Za-z]+, killed at failpoint .*'
 caught flush-without-sync durability::power_cut 'is damaged: [^.]*|[0-9-]+ was forgotten'
-caught journal-without-sync durability::power_cut 'is damaged: [^.]*|[0-9-]+ was forgotten'
+caught commit-without-flush durability::power_cut 'is damaged: [^.]*|[0-9-]+ was forgotten'
 echo "All six planted bugs were caught."

@@ -8,7 +8,7 @@ async fn a_store_that_lost_its_last_writes_is_refused_and_the_rest_can_be_salvag
     let cms = Cms::start();
     let mut gate = Gate::to(cms.url()).config(ARTICLES).sled().start().await;
     fill(&cms, &gate).await;
-    let (data, log) = (gate.store().sled_path(), gate.store().sled_path().join("journal"));
+    let (data, log) = (gate.store().sled_path(), gate.store().sled_path().join("sled/db"));
     let length = log.metadata().unwrap().len();
     gate.send(article("last")).await.assert_outcome(201, "created");
     gate.kill().await;

@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
     cli::{CliError, Result, terminal::printable},
-    store::transfer::{DecodeError, Decoder, Header, Item, Totals},
+    store::transfer::{Decoder, Header, InvalidExport, Item, Totals},
 };
 
 /// This is also about the size of each request that an import sends to a running gate.
@@ -82,7 +82,7 @@ impl ExportReader {
         }
         let name = &self.stream.name;
         let invalid =
-            |error: DecodeError| CliError::Other(format!("{name} is not usable: {}", printable(&error.to_string())));
+            |error: InvalidExport| CliError::Other(format!("{name} is not usable: {}", printable(&error.to_string())));
         let chunk = self.stream.chunks.next().await.transpose();
         let Some(bytes) = chunk.map_err(|error| CliError::Other(format!("cannot read {name}: {error}")))? else {
             self.has_ended = true;

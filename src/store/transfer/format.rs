@@ -63,7 +63,7 @@ struct Checksum {
 
 /// Why something is not a whole export.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum DecodeError {
+pub enum InvalidExport {
     #[error("it is not an oncegate export; a compressed one must be unpacked first")]
     NotAnExport,
     #[error("it has format {0}, and this oncegate reads format {FORMAT}; use a newer oncegate")]
@@ -160,7 +160,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn push(&mut self, mut chunk: &[u8]) -> Result<Vec<Item>, DecodeError> {
+    pub fn push(&mut self, mut chunk: &[u8]) -> Result<Vec<Item>, InvalidExport> {
         let mut items = Vec::new();
         while let Some(end) = memchr::memchr(b'\n', chunk) {
             let mut line = std::mem::take(&mut self.partial_line);
@@ -170,7 +170,7 @@ impl Decoder {
         }
         self.partial_line.extend_from_slice(chunk);
         if self.header.is_none() && self.partial_line.len() > LONGEST_HEADER {
-            Err(DecodeError::NotAnExport)
+            Err(InvalidExport::NotAnExport)
         } else {
             Ok(items)
         }
@@ -185,10 +185,10 @@ impl Decoder {
     }
 
     /// Returns the items that were still held back.
-    pub fn finish(&mut self) -> Result<(Header, Vec<Item>), DecodeError> {
-        let cut_off = DecodeError::CutOff(self.totals.items());
+    pub fn finish(&mut self) -> Result<(Header, Vec<Item>), InvalidExport> {
+        let cut_off = InvalidExport::CutOff(self.totals.items());
         let items = match self.push(b"\n") {
-            Err(DecodeError::Line(..)) if !self.has_ended => return Err(cut_off),
+            Err(InvalidExport::Line(..)) if !self.has_ended => return Err(cut_off),
             items => items?,
         };
         match &self.header {
@@ -197,21 +197,21 @@ impl Decoder {
         }
     }
 
-    fn line(&mut self, line: &[u8]) -> Result<Vec<Item>, DecodeError> {
+    fn line(&mut self, line: &[u8]) -> Result<Vec<Item>, InvalidExport> {
         // Terminals and editors change line ends and add byte-order marks.
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
         self.lines += 1;
         if line.is_empty() {
             return Ok(Vec::new());
         } else if self.has_ended {
-            return Err(DecodeError::Line(self.lines, "it follows the end of the export".into()));
+            return Err(InvalidExport::Line(self.lines, "it follows the end of the export".into()));
         } else if self.header.is_none() {
             self.header = Some(parse_header(line)?);
         } else if let Ok(control) = serde_json::from_slice(line) {
             return self.read_control_line(control);
         } else {
             let damaged =
-                |error: serde_json::Error| DecodeError::Line(self.lines, error.to_string().replace("line 1 ", ""));
+                |error: serde_json::Error| InvalidExport::Line(self.lines, error.to_string().replace("line 1 ", ""));
             let item = serde_json::from_slice(line).map_err(damaged)?;
             self.totals.add(&item);
             self.unchecked.push(item);
@@ -220,27 +220,27 @@ impl Decoder {
         Ok(Vec::new())
     }
 
-    fn read_control_line(&mut self, control: ControlLine) -> Result<Vec<Item>, DecodeError> {
+    fn read_control_line(&mut self, control: ControlLine) -> Result<Vec<Item>, InvalidExport> {
         self.has_ended = matches!(control, ControlLine::End(_));
         match control {
-            ControlLine::Failed(cause) => Err(DecodeError::Failed(cause)),
+            ControlLine::Failed(cause) => Err(InvalidExport::Failed(cause)),
             ControlLine::Check(sum) | ControlLine::End(sum)
                 if sum == Checksum::new(self.totals.items(), &self.hasher) =>
             {
                 Ok(std::mem::take(&mut self.unchecked))
             }
-            _ => Err(DecodeError::HashMismatch(self.lines)),
+            _ => Err(InvalidExport::HashMismatch(self.lines)),
         }
     }
 }
 
-fn parse_header(line: &[u8]) -> Result<Header, DecodeError> {
-    let header: serde_json::Value = serde_json::from_slice(line).map_err(|_| DecodeError::NotAnExport)?;
+fn parse_header(line: &[u8]) -> Result<Header, InvalidExport> {
+    let header: serde_json::Value = serde_json::from_slice(line).map_err(|_| InvalidExport::NotAnExport)?;
     match header["oncegate_export"].as_u64().and_then(|format| format.try_into().ok()) {
         Some(FORMAT) => {
-            Header::deserialize(header).map_err(|_| DecodeError::Line(1, "it is not a whole header".into()))
+            Header::deserialize(header).map_err(|_| InvalidExport::Line(1, "it is not a whole header".into()))
         }
-        Some(format @ FORMAT..) => Err(DecodeError::NewerFormat(format)),
-        _ => Err(DecodeError::NotAnExport),
+        Some(format @ FORMAT..) => Err(InvalidExport::NewerFormat(format)),
+        _ => Err(InvalidExport::NotAnExport),
     }
 }

@@ -8,6 +8,6 @@ mod tests;
 mod totals;
 
 pub use export::export;
-pub use format::{DecodeError, Decoder, Encoder, Header, Item, MEDIA_TYPE};
+pub use format::{Decoder, Encoder, Header, InvalidExport, Item, MEDIA_TYPE};
 pub use import::{ImportError, Imported, WhichSecret, import};
 pub use totals::Totals;

@@ -35,7 +35,7 @@ async fn exported(store: &SharedStore) -> Vec<u8> {
     whole
 }
 
-fn decoded(export: &[u8]) -> Result<(Header, Totals, Vec<Item>), DecodeError> {
+fn decoded(export: &[u8]) -> Result<(Header, Totals, Vec<Item>), InvalidExport> {
     let (mut decoder, mut items) = (Decoder::default(), Vec::new());
     for chunk in export.chunks(1000) {
         items.extend(decoder.push(chunk)?);
@@ -90,20 +90,20 @@ async fn every_cut_and_every_changed_byte_is_noticed() {
     for position in (0..whole.len() - 1).step_by(3).chain([whole.len() - 2]) {
         let error = decoded(&whole[..position]).err();
         assert!(
-            matches!(error, Some(DecodeError::CutOff(_))) || (position < header_end && error.is_some()),
+            matches!(error, Some(InvalidExport::CutOff(_))) || (position < header_end && error.is_some()),
             "cut at {position}"
         );
         let mut changed = whole.clone();
         changed[position] ^= 1;
         assert!(decoded(&changed).is_err(), "changed at {position}");
     }
-    assert!(matches!(decoded(&whole.repeat(2)), Err(DecodeError::Line(..))));
+    assert!(matches!(decoded(&whole.repeat(2)), Err(InvalidExport::Line(..))));
 
     let text = String::from_utf8(whole).unwrap();
     assert!(decoded(format!("\u{feff}{}", text.replace('\n', "\r\n").trim_end()).as_bytes()).is_ok());
     let newer = text.replacen("\"oncegate_export\":1", "\"oncegate_export\":2", 1);
-    assert_eq!(decoded(newer.as_bytes()).err(), Some(DecodeError::NewerFormat(2)));
-    assert_eq!(decoded(&[0x1f; 10_000]).err(), Some(DecodeError::NotAnExport));
+    assert_eq!(decoded(newer.as_bytes()).err(), Some(InvalidExport::NewerFormat(2)));
+    assert_eq!(decoded(&[0x1f; 10_000]).err(), Some(InvalidExport::NotAnExport));
 }
 
 #[tokio::test]
@@ -115,5 +115,5 @@ async fn an_export_that_fails_on_the_way_says_why() {
         std::thread::yield_now();
     }
     let error = decoded(&chunks.recv().await.unwrap()).err();
-    assert_eq!(error, Some(DecodeError::Failed("the store is closed".into())));
+    assert_eq!(error, Some(InvalidExport::Failed("the store is closed".into())));
 }

@@ -8,7 +8,7 @@ use crate::{
     ledger::{Evidence, Incoming, Key, KeyRecord, Policy, Situation, Timestamp, decide},
     store::{
         decode_record, encode_record,
-        transfer::{DecodeError, Decoder, Encoder, Header, Item},
+        transfer::{Decoder, Encoder, Header, InvalidExport, Item},
     },
 };
 
@@ -32,7 +32,7 @@ pub fn stored(input: &[u8]) {
     assert_eq!(import(&encoder.finish(), chunk_size), Ok(items));
 }
 
-fn import(export: &[u8], chunk_size: usize) -> Result<Vec<Item>, DecodeError> {
+fn import(export: &[u8], chunk_size: usize) -> Result<Vec<Item>, InvalidExport> {
     let (mut decoder, mut items) = (Decoder::default(), Vec::new());
     for chunk in export.chunks(chunk_size) {
         items.extend(decoder.push(chunk)?);

@@ -1,4 +1,4 @@
-//! A set of changed cells, and its bytes. These are a stored format.
+//! A set of changed cells, and its encoding, which is a stored format.
 
 use std::collections::BTreeMap;
 
@@ -7,19 +7,16 @@ use sled::IVec;
 
 const ABSENT: u16 = u16::MAX;
 
-/// Cells by name; `None` is a cell that is not there.
+/// Cells by name; `None` is a cell that is deleted or absent.
 pub type Changes = BTreeMap<Vec<u8>, Option<IVec>>;
 
-/// For each cell two lengths, its name and its content.
-pub fn encode(changes: &Changes, out: &mut Vec<u8>) {
-    for (name, cell) in changes {
-        let lengths = [name.len() as u16, cell.as_ref().map_or(ABSENT, |cell| cell.len() as u16)].map(u16::to_be_bytes);
-        for part in [lengths.as_flattened(), name, cell.as_deref().unwrap_or_default()] {
-            out.extend_from_slice(part);
-        }
-    }
+/// One cell: the length of its name, the length of its content, its name and its content.
+pub fn encode(name: &[u8], cell: Option<&[u8]>) -> Vec<u8> {
+    let lengths = [name.len() as u16, cell.map_or(ABSENT, |cell| cell.len() as u16)].map(u16::to_be_bytes);
+    [lengths.as_flattened(), name, cell.unwrap_or_default()].concat()
 }
 
+/// Reads any number of encoded cells.
 pub fn decode(mut bytes: &[u8]) -> Option<Changes> {
     let mut cells = Changes::new();
     while !bytes.is_empty() {

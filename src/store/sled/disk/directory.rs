@@ -1,13 +1,13 @@
-//! The data directory: `lock`, `witness`, `journal`, and sled's own files in `sled/`.
+//! The data directory: `lock`, the commit marker in `witness`, and sled's own files in `sled/`.
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt},
     path::{Path, PathBuf},
 };
 
-use super::summary::Mark;
+use super::manifest::CommitPoint;
 use crate::store::{Result, StoreError};
 
 pub struct Directory {
@@ -15,12 +15,12 @@ pub struct Directory {
     _lock: File,
 }
 
-/// Keeps the last acknowledged batch outside sled's files. Without it, a store that has fallen back to
+/// Records the last acknowledged batch outside sled's files. Without this file, a store that has fallen back to
 /// an earlier state would look whole.
-pub struct Witness(File);
+pub struct CommitMarker(File);
 
 pub fn has_store(path: &Path) -> bool {
-    // Without the right to look, opening it gives the better message.
+    // If the directory cannot be read, assume a store: the attempt to open it gives the clearer error.
     ["witness", "journal", "sled/db"].iter().any(|name| path.join(name).try_exists().unwrap_or(true))
 }
 
@@ -51,13 +51,25 @@ impl Directory {
         self.path.join("sled")
     }
 
-    /// Only its owner may read it, since it holds the CMS's answers.
-    pub fn journal(&self) -> Result<File> {
-        let mut options = File::options();
-        Ok(options.read(true).write(true).create(true).truncate(false).mode(0o600).open(self.path.join("journal"))?)
+    /// The content of a format 2 store's journal, or nothing if there is none.
+    pub fn read_journal(&self) -> Result<Vec<u8>> {
+        let path = self.path.join("journal");
+        if !path.try_exists()? {
+            return Ok(Vec::new());
+        }
+        // A gate that was killed may have left a frame unsynced, and sled must get nothing that could still be lost.
+        File::open(&path)?.sync_data()?;
+        Ok(fs::read(path)?)
     }
 
-    /// A kill during start-up leaves these behind, and sled then refuses to open.
+    pub fn remove_journal(&self) -> Result<()> {
+        match fs::remove_file(self.path.join("journal")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => Ok(removed.and_then(|()| File::open(&self.path)?.sync_all())?),
+        }
+    }
+
+    /// A kill during start-up leaves `*.generating` files behind, and sled then refuses to open.
     pub fn remove_unfinished_snapshots(&self) -> Result<()> {
         for file in fs::read_dir(self.sled())? {
             let path = file?.path();
@@ -74,7 +86,7 @@ impl Directory {
             File::open(file?.path())?.sync_all()?;
         }
         for directory in self.sled().canonicalize()?.ancestors() {
-            // A directory above that we cannot read or sync is not one that we made.
+            // An ancestor that cannot be read or synced was not created by the gate, so its error is ignored.
             let synced = File::open(directory).and_then(|directory| directory.sync_all());
             if directory.ends_with("sled") {
                 synced?;
@@ -83,7 +95,8 @@ impl Directory {
         Ok(())
     }
 
-    /// After a failed sync, Linux goes on showing pages that it will never write. The next opening must not believe them.
+    /// After a failed sync, Linux goes on showing pages that it will never write. Dropping them makes the next
+    /// opening read what is really on the disk.
     pub fn drop_cached_pages(&self) {
         #[cfg(target_os = "linux")]
         for file in ["journal", "sled/db"].iter().flat_map(|name| File::open(self.path.join(name))) {
@@ -91,38 +104,42 @@ impl Directory {
         }
     }
 
-    pub fn witnessed(&self) -> Result<Option<Mark>> {
+    pub fn read_marker(&self) -> Result<Option<CommitPoint>> {
         let content = match fs::read(self.path.join("witness")) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             content => content?,
         };
         let text = String::from_utf8_lossy(&content);
         let mut numbers = text.split(' ').skip(1).map(|field| u64::from_str_radix(field, 16).ok());
-        let mark = numbers.next().flatten().zip(numbers.next().flatten()).map(|(store, batch)| Mark { store, batch });
-        let intact = mark.filter(|&mark| line(mark) == text);
-        intact.map(Some).ok_or_else(|| StoreError::Damaged("its witness file cannot be read".into()))
+        let point =
+            numbers.next().flatten().zip(numbers.next().flatten()).map(|(store, batch)| CommitPoint { store, batch });
+        // Formatting the numbers again checks the file's checksum.
+        match point {
+            Some(point) if marker_text(point) == text => Ok(Some(point)),
+            _ => Err(StoreError::Damaged("its witness file cannot be read".into())),
+        }
     }
 
-    pub fn new_witness(&self, mark: Mark) -> Result<Witness> {
+    pub fn create_marker(&self, point: CommitPoint) -> Result<CommitMarker> {
         let draft = self.path.join("witness.new");
-        let witness = Witness(File::create(&draft)?);
-        witness.record(mark)?;
-        witness.0.sync_all()?;
+        let marker = CommitMarker(File::create(&draft)?);
+        marker.record(point)?;
+        marker.0.sync_all()?;
         fs::rename(draft, self.path.join("witness"))?;
         File::open(&self.path)?.sync_all()?;
-        Ok(witness)
+        Ok(marker)
     }
 }
 
-impl Witness {
-    /// Needs no sync: it follows the journal's, so after a power cut it can only be behind.
-    pub fn record(&self, mark: Mark) -> Result<()> {
-        Ok(self.0.write_all_at(line(mark).as_bytes(), 0)?)
+impl CommitMarker {
+    /// Needs no sync: it is written after sled's flush, so a power cut can only leave it behind, never ahead.
+    pub fn record(&self, point: CommitPoint) -> Result<()> {
+        Ok(self.0.write_all_at(marker_text(point).as_bytes(), 0)?)
     }
 }
 
-fn line(mark: Mark) -> String {
-    let fields = format!("oncegate-witness-1 {:016x} {:016x}", mark.store, mark.batch);
+fn marker_text(point: CommitPoint) -> String {
+    let fields = format!("oncegate-witness-1 {:016x} {:016x}", point.store, point.batch);
     format!("{fields} {:08x}\n", crc32fast::hash(fields.as_bytes()))
 }
 

@@ -6,16 +6,17 @@
 use bytes::Bytes;
 use sled::IVec;
 
-use super::{Changes, base::Base};
+use super::Changes;
 use crate::store::{Result, StoreError};
 
 const LONGEST_KEY: usize = 768;
-/// Part of the stored format.
+pub const LARGEST_CELL: usize = 32 * 1024;
+/// The most bytes of a value that one cell holds. This is a stored format.
 const PART: usize = 31 * 1024;
 
-/// Leads the cell that holds an entry's checksum, length and first part.
+/// The first byte in the name of the cell that holds an entry's checksum, length and first part.
 pub const HEAD: u8 = 1;
-/// Leads the cells that hold the other parts.
+/// The first byte in the names of the cells that hold the other parts.
 pub const TAIL: u8 = 2;
 const HEADER: usize = 8;
 
@@ -23,7 +24,7 @@ pub trait Read {
     fn cell(&self, name: &[u8]) -> Result<Option<IVec>>;
 
     /// Reads up to `limit` stored cells from `from` and below `to`.
-    fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Stretch>;
+    fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<CellRange>;
 
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         self.cell(&head_name(key))?.map(|head| assemble(self, key, head)).transpose()
@@ -37,33 +38,35 @@ pub trait Read {
         let mut entries = Vec::new();
         while from < to && entries.len() < limit {
             let wanted = limit - entries.len();
-            let stretch = self.cells(&from, &to, wanted)?;
-            for (name, head) in stretch.cells.into_iter().filter_map(|(name, cell)| Some((name, cell?))).take(wanted) {
+            let range = self.cells(&from, &to, wanted)?;
+            for (name, head) in range.cells.into_iter().filter_map(|(name, cell)| Some((name, cell?))).take(wanted) {
                 entries.push((name[1..].to_vec(), assemble(self, &name[1..], head)?));
             }
-            from = stretch.end;
+            from = range.end;
         }
         Ok(entries)
     }
 }
 
-/// Every cell from `start` and below `end`.
-pub struct Stretch {
+/// All cells whose names are at least `start` and below `end`. A scan continues at `end`.
+pub struct CellRange {
     start: Vec<u8>,
     end: Vec<u8>,
     limit: usize,
     cells: Changes,
 }
 
-impl Stretch {
-    pub fn read(base: &Base, from: &[u8], to: &[u8], limit: usize) -> Result<Self> {
-        let cells = base.range(from, to).take(limit).map(|cell| cell.map(|(name, cell)| (name.to_vec(), Some(cell))));
-        let cells: Changes = cells.collect::<Result<_>>()?;
-        let last = cells.keys().next_back().filter(|_| cells.len() == limit);
-        Ok(Self { start: from.to_vec(), end: last.map_or(to.to_vec(), |last| just_above(last)), limit, cells })
+impl CellRange {
+    /// `cells` are the first `limit` cells from `from` and below `to`.
+    pub fn new(from: &[u8], to: &[u8], limit: usize, cells: Changes) -> Self {
+        let end = match cells.last_key_value() {
+            Some((last, _)) if cells.len() == limit => just_above(last),
+            _ => to.to_vec(),
+        };
+        Self { start: from.to_vec(), end, limit, cells }
     }
 
-    /// The stretch ends sooner if more than its limit of the changes lie within it.
+    /// Applies the changes that lie in the range. If there are more than `limit` of them, the range ends earlier.
     pub fn overlay(&mut self, changes: &Changes) {
         let mut within = changes.range::<Vec<u8>, _>(&self.start..&self.end);
         self.cells.extend(within.by_ref().take(self.limit).map(|(name, cell)| (name.clone(), cell.clone())));
@@ -75,17 +78,21 @@ impl Stretch {
 }
 
 pub fn split(key: &[u8], value: &[u8]) -> Result<Changes> {
-    let length = u32::try_from(value.len()).ok().filter(|_| key.len() <= LONGEST_KEY).ok_or_else(|| {
-        let (key, value) = (key.len(), value.len());
-        StoreError::Unavailable(format!("a name of {key} bytes with a value of {value} is too large for the store"))
-    })?;
+    let length = match u32::try_from(value.len()) {
+        Ok(length) if key.len() <= LONGEST_KEY => length,
+        _ => {
+            let (key, value) = (key.len(), value.len());
+            let message = format!("a name of {key} bytes with a value of {value} is too large for the store");
+            return Err(StoreError::Unavailable(message));
+        }
+    };
     let (first, rest) = value.split_at(value.len().min(PART));
     let head = [&checksum(key, value).to_be_bytes(), &length.to_be_bytes(), first].concat();
     let tails = tail_names(key, value.len()).zip(rest.chunks(PART)).map(|(name, part)| (name, Some(part.into())));
     Ok(tails.chain([(head_name(key), Some(head.into()))]).collect())
 }
 
-/// The names of the cells that an entry has now.
+/// The names of the cells that currently hold the entry under `key`.
 pub fn cell_names(source: &impl Read, key: &[u8]) -> Result<Vec<Vec<u8>>> {
     let Some(head) = source.cell(&head_name(key))? else { return Ok(Vec::new()) };
     Ok(tail_names(key, header(key, &head)?.1).chain([head_name(key)]).collect())

@@ -1,28 +1,22 @@
 //! An ordered map with transactions, built on sled so that it survives a power cut and notices damage.
 //!
 //! An *entry* is a key and a value as the caller sees them. sled holds *cells*: one or more for each entry.
-//! A batch of transactions is durable once it is in the journal, and sled gets it later. At a *checkpoint* sled is
-//! flushed with all of them, and the journal starts again.
+//! A *batch* is the transactions that are committed together, with one flush. [`database`] shows how.
 
-mod backlog;
-mod base;
-mod batch;
 mod changes;
+mod database;
 mod directory;
 mod entry;
-mod flusher;
 mod journal;
-mod layers;
-mod roll;
+mod manifest;
 mod salvage;
 mod snapshot;
-mod summary;
 mod sync;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod tree;
 mod undo;
-mod volume;
 mod writer;
 
 use std::{
@@ -33,20 +27,20 @@ use std::{
 
 use changes::Changes;
 pub use entry::Read;
-use snapshot::Latest;
+use snapshot::LatestSnapshot;
 pub use snapshot::Snapshot;
 use tokio::sync::{mpsc, oneshot};
 pub use transaction::Transaction;
-use writer::{Message, Writer};
+use writer::{Writer, WriterMessage};
 
 use crate::store::{Result, StoreError};
 
-/// Writers wait for a place once this many transactions are queued.
+/// Callers of `write` wait once this many transactions are queued.
 const QUEUE: usize = 1024;
 
 pub struct Disk {
-    latest: Arc<Latest>,
-    queue: mpsc::Sender<Message>,
+    latest: Arc<LatestSnapshot>,
+    queue: mpsc::Sender<WriterMessage>,
 }
 
 impl Disk {
@@ -97,13 +91,13 @@ impl Disk {
         change: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, outcome) = oneshot::channel();
-        self.queue.send(Message::write(change, reply)).await.map_err(|_| closed())?;
+        self.queue.send(WriterMessage::write(change, reply)).await.map_err(|_| closed())?;
         outcome.await.unwrap_or_else(|_| Err(self.latest.get().err().unwrap_or_else(closed)))
     }
 
     pub async fn close(&self) {
         let (released, wait) = oneshot::channel();
-        if self.queue.send(Message::Close(released)).await.is_ok() {
+        if self.queue.send(WriterMessage::Close(released)).await.is_ok() {
             wait.await.ok();
         }
     }
@@ -117,7 +111,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
     tokio::task::spawn_blocking(|| without_panic(work)).await.map_err(|_| closed())?
 }
 
-/// sled panics on many kinds of damage to its files.
+/// Turns a panic into an error, since sled panics on many kinds of damage to its files.
 fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
@@ -131,11 +125,11 @@ impl From<sled::Error> for StoreError {
         use std::io::ErrorKind::{InvalidData, UnexpectedEof};
         match error {
             sled::Error::Io(error) if !matches!(error.kind(), InvalidData | UnexpectedEof) => {
-                // sled copies an error by its debugging form, in which the system's words are quoted.
+                // sled copies an I/O error as its `Debug` text, which has the system's message in quotes.
                 let text = error.to_string();
-                let words =
-                    text.split_once("message: \"").map_or(&*text, |(_, words)| words.trim_end_matches(['"', ' ', '}']));
-                Self::Unavailable(format!("the store's files cannot be used: {words}"))
+                let message =
+                    text.split_once("message: \"").map_or(&*text, |(_, rest)| rest.trim_end_matches(['"', ' ', '}']));
+                Self::Unavailable(format!("the store's files cannot be used: {message}"))
             }
             sled::Error::Corruption { .. } => Self::Damaged("part of sled's files fails its checksum".into()),
             error => Self::Damaged(format!("sled cannot make sense of its files ({error})")),

@@ -1,5 +1,5 @@
-//! What readers see. Each snapshot learns what later batches overwrote, and shows that instead, so a reader sees
-//! whole batches and never waits for a sync.
+//! What readers see. sled shows a write before it is durable, so each snapshot is told what later batches overwrote,
+//! and shows the old content instead. Readers thus see only whole, durable batches, and never wait for a flush.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,20 +8,21 @@ use sled::IVec;
 
 use super::{
     Changes,
-    entry::{Read, Stretch},
-    layers::Layers,
+    entry::{CellRange, Read},
+    tree::CellTree,
 };
 use crate::store::Result;
 
 pub struct Snapshot {
-    layers: Layers,
+    tree: CellTree,
+    /// What the next batch overwrote, and the snapshot after that batch.
     next: OnceLock<(Changes, Arc<Snapshot>)>,
 }
 
-/// The snapshot of the last batch, or why there is none.
-pub struct Latest(ArcSwap<Result<Arc<Snapshot>>>);
+/// The snapshot of the last batch, or the reason why the store is closed.
+pub struct LatestSnapshot(ArcSwap<Result<Arc<Snapshot>>>);
 
-impl Latest {
+impl LatestSnapshot {
     pub fn new(snapshot: Arc<Snapshot>) -> Self {
         Self(ArcSwap::from_pointee(Ok(snapshot)))
     }
@@ -36,16 +37,16 @@ impl Latest {
 }
 
 impl Snapshot {
-    pub fn of(layers: &Layers) -> Arc<Self> {
-        Arc::new(Self { layers: layers.clone(), next: OnceLock::new() })
+    pub fn of(tree: &CellTree) -> Arc<Self> {
+        Arc::new(Self { tree: tree.clone(), next: OnceLock::new() })
     }
 
-    /// To be called before the cells in `overwritten` change in `layers`. Returns the snapshot that will show the change.
-    pub fn preserve(&self, overwritten: Changes, layers: &Layers) -> Arc<Self> {
-        self.next.get_or_init(|| (overwritten, Self::of(layers))).1.clone()
+    /// Call this before the cells in `overwritten` change. Returns the snapshot that will show the change.
+    pub fn preserve(&self, overwritten: Changes) -> Arc<Self> {
+        self.next.get_or_init(|| (overwritten, Self::of(&self.tree))).1.clone()
     }
 
-    /// Oldest first. Must be asked after the layers, or a batch could begin in between.
+    /// What each later batch overwrote, oldest first. Call this after reading the tree, or a batch could begin in between.
     fn overwritten(&self) -> impl Iterator<Item = &Changes> {
         std::iter::successors(self.next.get(), |(_, next)| next.next.get()).map(|(cells, _)| cells)
     }
@@ -53,14 +54,16 @@ impl Snapshot {
 
 impl Read for Snapshot {
     fn cell(&self, name: &[u8]) -> Result<Option<IVec>> {
-        let current = self.layers.cell(name)?;
+        let current = self.tree.cell(name)?;
         Ok(self.overwritten().find_map(|cells| cells.get(name)).map_or(current, Clone::clone))
     }
 
-    fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Stretch> {
-        let mut stretch = self.layers.cells(from, to, limit)?;
-        self.overwritten().collect::<Vec<_>>().into_iter().rev().for_each(|cells| stretch.overlay(cells));
-        Ok(stretch)
+    fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<CellRange> {
+        let mut range = self.tree.cells(from, to, limit)?;
+        for cells in self.overwritten().collect::<Vec<_>>().into_iter().rev() {
+            range.overlay(cells);
+        }
+        Ok(range)
     }
 }
 

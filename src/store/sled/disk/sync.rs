@@ -10,8 +10,8 @@ use crate::store::{Result, StoreError};
 
 static CALLS: AtomicU64 = AtomicU64::new(0);
 
-/// Runs `write`, which must flush something, and fails unless the flush came through here.
-pub fn prove(write: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Runs `write`, which must flush something, and fails unless the flush came through the symbol below.
+pub fn require_fdatasync(write: impl FnOnce() -> Result<()>) -> Result<()> {
     let before = CALLS.load(Ordering::SeqCst);
     write()?;
     if cfg!(target_os = "linux") && CALLS.load(Ordering::SeqCst) == before {
@@ -25,6 +25,6 @@ pub fn prove(write: impl FnOnce() -> Result<()>) -> Result<()> {
 #[unsafe(no_mangle)]
 extern "C" fn sync_file_range(file: libc::c_int, _offset: i64, _length: i64, _flags: libc::c_uint) -> libc::c_int {
     CALLS.fetch_add(1, Ordering::SeqCst);
-    // SAFETY: `fdatasync` touches no memory, and answers a bad descriptor with an error.
+    // SAFETY: `fdatasync` touches no memory, and completions a bad descriptor with an error.
     unsafe { libc::fdatasync(file) }
 }

@@ -4,7 +4,14 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use tempfile::tempdir;
 
-use super::{base::Base, batch::Batch, directory::Directory, volume::Volume, *};
+use super::{
+    database::Database,
+    directory::Directory,
+    manifest::{CommitPoint, Manifest},
+    transaction::Batch,
+    tree::CellTree,
+    *,
+};
 
 async fn put(disk: &Disk, key: &[u8], value: &[u8]) {
     let (key, value) = (key.to_owned(), value.to_owned());
@@ -41,7 +48,7 @@ async fn filled() -> tempfile::TempDir {
 
 /// Writes to sled behind the store's back.
 fn tamper(path: &Path, change: impl FnOnce(&sled::Tree)) {
-    let database = volume::open_sled(&Directory::lock(path).unwrap()).unwrap();
+    let database = database::open_sled(&Directory::lock(path).unwrap()).unwrap();
     change(&database);
     database.flush().unwrap();
 }
@@ -54,7 +61,7 @@ async fn assert_refused(path: &Path, cause: &str) {
 }
 
 #[tokio::test]
-async fn a_snapshot_shows_no_later_write_even_across_a_checkpoint() {
+async fn a_snapshot_shows_no_later_write() {
     let directory = filled().await;
     let disk = Disk::open(directory.path()).await.unwrap();
     let snapshot = disk.latest.get().unwrap();
@@ -112,7 +119,6 @@ async fn the_directory_is_private_and_has_one_owner() {
     for directory in [&path, &path.join("sled")] {
         assert_eq!(fs::metadata(directory).unwrap().permissions().mode() & 0o777, 0o700);
     }
-    assert_eq!(fs::metadata(path.join("journal")).unwrap().permissions().mode() & 0o777, 0o600);
     let message = Disk::open(&path).await.err().unwrap().to_string();
     assert!(message.contains("locked by another oncegate") && message.contains(path.to_str().unwrap()), "{message}");
     first.close().await;
@@ -121,31 +127,41 @@ async fn the_directory_is_private_and_has_one_owner() {
 }
 
 #[tokio::test]
-async fn half_a_batch_of_format_1_is_taken_back() {
+async fn half_a_batch_is_rolled_back() {
     let directory = filled().await;
     tamper(directory.path(), |tree| {
         let mut changes = entry::split(b"k1", &[b'x'; 100_000]).unwrap();
         changes.extend(entry::split(b"k4", b"new").unwrap());
         changes.extend(entry::split(b"k2", b"").unwrap().into_keys().map(|name| (name, None)));
-        let mut piece = 4u64.to_be_bytes().to_vec();
-        changes::encode(&changes.keys().map(|name| (name.clone(), tree.get(name).unwrap())).collect(), &mut piece);
-        tree.insert(b"\0undo\0\0\0\0", piece).unwrap();
+        let overwritten = changes.keys().map(|name| (name.clone(), tree.get(name).unwrap())).collect();
+        undo::save(&CellTree(tree.clone()), 4, &overwritten).unwrap();
         changes.pop_last();
-        Base(tree.clone()).apply(&changes).unwrap();
+        CellTree(tree.clone()).apply(&changes).unwrap();
     });
     let disk = Disk::open(directory.path()).await.unwrap();
     let old = ["k1", "k2", "k3"].map(|key| (key.into(), "old".into()));
     assert_eq!(disk.read(|snapshot| Ok(entries(snapshot))).unwrap(), old);
 }
 
-/// `filled`, and then killed with `k1` deleted and `k4` added in the journal alone.
-async fn crashed() -> tempfile::TempDir {
-    let (running, crashed) = (filled().await, tempdir().unwrap());
-    let disk = Disk::open(running.path()).await.unwrap();
-    disk.write(|transaction| transaction.delete(b"k1")).await.unwrap();
-    put(&disk, b"k4", b"new").await;
-    copy(running.path(), crashed.path());
-    crashed
+/// `filled`, as a gate of format 2 leaves it when it is killed with `k1` deleted and `k4` added in its journal alone.
+async fn crashed_with_format_2() -> tempfile::TempDir {
+    let (directory, mut journal, mut last) = (filled().await, Vec::new(), None);
+    let format_2 = |manifest: Manifest| [&2u64.to_be_bytes(), &manifest.to_bytes()[8..]].concat();
+    tamper(directory.path(), |tree| {
+        let mut manifest = Manifest::read(tree).unwrap().unwrap();
+        tree.insert(b"\0summary", format_2(manifest)).unwrap();
+        for (name, cell) in [(b"\x01k1".to_vec(), None)].into_iter().chain(entry::split(b"k4", b"new").unwrap()) {
+            manifest.point.batch += 1;
+            manifest.contents.replace(&name, tree.get(&name).unwrap().as_deref(), cell.as_deref());
+            let batch = [format_2(manifest), changes::encode(&name, cell.as_deref())].concat();
+            let checked = [&(batch.len() as u32).to_be_bytes(), &batch[..]].concat();
+            journal.extend(crc32fast::hash(&checked).to_be_bytes().into_iter().chain(checked));
+        }
+        last = Some(manifest.point);
+    });
+    fs::write(directory.path().join("journal"), journal).unwrap();
+    Directory::lock(directory.path()).unwrap().create_marker(last.unwrap()).unwrap();
+    directory
 }
 
 async fn keys_after_opening(path: &Path) -> Vec<String> {
@@ -156,15 +172,35 @@ async fn keys_after_opening(path: &Path) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn only_a_store_that_was_closed_is_open_to_gates_without_a_journal() {
-    for (directory, format) in [(filled().await, 1), (crashed().await, 2)] {
-        tamper(directory.path(), |tree| assert_eq!(tree.get(b"\0summary").unwrap().unwrap()[7], format));
+async fn a_store_of_format_2_becomes_one_of_format_1() {
+    let directory = crashed_with_format_2().await;
+    assert_eq!(keys_after_opening(directory.path()).await, ["k2", "k3", "k4"]);
+    assert!(!directory.path().join("journal").exists());
+    tamper(directory.path(), |tree| assert_eq!(tree.get(b"\0summary").unwrap().unwrap()[7], 1));
+}
+
+#[tokio::test]
+async fn a_stale_journal_is_neither_replayed_nor_salvaged() {
+    let (directory, new) = (crashed_with_format_2().await, tempdir().unwrap());
+    let path = directory.path().join("journal");
+    let journal = fs::read(&path).unwrap();
+    keys_after_opening(directory.path()).await;
+    // As after a crash just before the journal was removed.
+    fs::write(&path, &journal).unwrap();
+    let disk = Disk::open(directory.path()).await.unwrap();
+    put(&disk, b"k1", b"again").await;
+    disk.close().await;
+
+    fs::write(&path, &journal).unwrap();
+    Disk::salvage(directory.path(), new.path()).await.unwrap();
+    for store in [&directory, &new] {
+        assert_eq!(keys_after_opening(store.path()).await, ["k1", "k2", "k3", "k4"]);
     }
 }
 
 #[tokio::test]
-async fn the_journal_completes_what_sled_has_of_a_checkpoint() {
-    let directory = crashed().await;
+async fn a_journal_that_was_half_replayed_is_replayed_again() {
+    let directory = crashed_with_format_2().await;
     tamper(directory.path(), |tree| assert!(tree.remove(b"\x01k1").unwrap().is_some()));
     for _ in 0..2 {
         assert_eq!(keys_after_opening(directory.path()).await, ["k2", "k3", "k4"]);
@@ -173,7 +209,7 @@ async fn the_journal_completes_what_sled_has_of_a_checkpoint() {
 
 #[tokio::test]
 async fn a_cut_off_frame_is_dropped_only_if_it_was_never_acknowledged() {
-    let directory = crashed().await;
+    let directory = crashed_with_format_2().await;
     let journal = directory.path().join("journal");
     let mut content = fs::read(&journal).unwrap();
     let value = memchr::memmem::find(&content, b"new").unwrap();
@@ -182,14 +218,14 @@ async fn a_cut_off_frame_is_dropped_only_if_it_was_never_acknowledged() {
     assert_refused(directory.path(), "should have 5 batches of writes, and has 4").await;
 
     let locked = Directory::lock(directory.path()).unwrap();
-    locked.new_witness(summary::Mark { batch: 4, ..locked.witnessed().unwrap().unwrap() }).unwrap();
+    locked.create_marker(CommitPoint { batch: 4, ..locked.read_marker().unwrap().unwrap() }).unwrap();
     drop(locked);
     assert_eq!(keys_after_opening(directory.path()).await, ["k2", "k3"]);
 }
 
 #[tokio::test]
 async fn a_salvage_keeps_the_journal_s_writes_when_sled_has_lost_its_own() {
-    let (directory, new) = (crashed().await, tempdir().unwrap());
+    let (directory, new) = (crashed_with_format_2().await, tempdir().unwrap());
     fs::remove_dir_all(directory.path().join("sled")).unwrap();
     Disk::salvage(directory.path(), new.path()).await.unwrap();
     assert_eq!(keys_after_opening(new.path()).await, ["k4"]);
@@ -197,14 +233,18 @@ async fn a_salvage_keeps_the_journal_s_writes_when_sled_has_lost_its_own() {
 
 #[tokio::test]
 async fn a_salvage_of_a_closed_store_takes_from_the_journal_what_sled_has_lost() {
-    let (directory, new) = (filled().await, tempdir().unwrap());
-    tamper(directory.path(), |tree| drop(tree.remove(b"\x01k2")));
+    let (directory, new) = (crashed_with_format_2().await, tempdir().unwrap());
+    // A gate of format 2 that stopped cleanly gave sled every batch, and left the journal in place.
+    let journal = fs::read(directory.path().join("journal")).unwrap();
+    keys_after_opening(directory.path()).await;
+    fs::write(directory.path().join("journal"), journal).unwrap();
+    tamper(directory.path(), |tree| assert!(tree.remove(b"\x01k4").unwrap().is_some()));
     Disk::salvage(directory.path(), new.path()).await.unwrap();
-    assert_eq!(keys_after_opening(new.path()).await, ["k1", "k2", "k3"]);
+    assert_eq!(keys_after_opening(new.path()).await, ["k2", "k3", "k4"]);
 }
 
 #[tokio::test]
-async fn random_writes_read_back_as_from_a_plain_map_across_checkpoints_and_crashes() {
+async fn random_writes_read_back_as_from_a_plain_map_across_crashes() {
     let (mut directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let mut expected = std::collections::BTreeMap::new();
     for _ in 0..4 {
@@ -223,8 +263,6 @@ async fn random_writes_read_back_as_from_a_plain_map_across_checkpoints_and_cras
             let page = expected.clone().into_iter().filter(|(key, _)| *key > after).take(limit);
             assert!(disk.read(|snapshot| snapshot.scan(b"a", Some(&after), limit)).unwrap().into_iter().eq(page));
         }
-        // An empty write waits for whatever the writer does after the last one.
-        disk.write(|_| Ok(())).await.unwrap();
         let crashed = tempdir().unwrap();
         copy(directory.path(), crashed.path());
         directory = crashed;
@@ -248,6 +286,9 @@ async fn a_store_that_lost_or_changed_something_is_refused() {
     let directory = filled().await;
     fs::remove_dir_all(directory.path().join("sled")).unwrap();
     assert_refused(directory.path(), "should have 3 batches of writes, and has none").await;
+
+    let directory = crashed_with_format_2().await;
+    fs::remove_dir_all(directory.path().join("sled")).unwrap();
     fs::remove_file(directory.path().join("witness")).unwrap();
     assert_refused(directory.path(), "only its journal is left").await;
 
@@ -271,12 +312,12 @@ async fn a_store_that_fell_back_to_an_earlier_state_is_refused() {
 #[tokio::test]
 async fn damage_while_running_never_reads_as_absent() {
     let directory = filled().await;
-    let volume = Volume::open(&Directory::lock(directory.path()).unwrap()).unwrap();
-    volume.tree().remove(b"\x01k1").unwrap();
-    let mut flipped = volume.tree().get(b"\x01k2").unwrap().unwrap().to_vec();
+    let database = Database::open(&Directory::lock(directory.path()).unwrap()).unwrap();
+    database.tree().remove(b"\x01k1").unwrap();
+    let mut flipped = database.tree().get(b"\x01k2").unwrap().unwrap().to_vec();
     flipped[9] ^= 1;
-    volume.tree().insert(b"\x01k2", flipped).unwrap();
+    database.tree().insert(b"\x01k2", flipped).unwrap();
     let batch = Batch::default();
-    assert!(matches!(Transaction::new(&volume, &batch).get(b"k1"), Err(StoreError::Damaged(_))));
-    assert!(matches!(volume.snapshot().get(b"k2"), Err(StoreError::Damaged(_))));
+    assert!(matches!(Transaction::new(&database, &batch).get(b"k1"), Err(StoreError::Damaged(_))));
+    assert!(matches!(database.snapshot().get(b"k2"), Err(StoreError::Damaged(_))));
 }

@@ -1,24 +1,49 @@
 //! Reads and writes that take effect together or not at all.
 
+use std::cell::RefCell;
+
 use sled::IVec;
 
 use super::{
     Changes,
-    batch::Batch,
-    entry::{self, Read, Stretch},
-    volume::Volume,
+    database::Database,
+    entry::{self, CellRange, Read},
 };
 use crate::store::{Result, sled::to_array};
 
+/// The writes of the transactions that will be committed together.
+#[derive(Default)]
+pub struct Batch {
+    pub writes: Changes,
+    /// A cache of cells as they were before the batch. Most are read twice, the second time by the commit.
+    originals: RefCell<Changes>,
+}
+
+impl Batch {
+    pub fn of(writes: Changes) -> Self {
+        Self { writes, originals: RefCell::default() }
+    }
+
+    /// The cell as it was before the batch.
+    pub fn original(&self, name: &[u8], database: &Database) -> Result<Option<IVec>> {
+        if let Some(cell) = self.originals.borrow().get(name) {
+            return Ok(cell.clone());
+        }
+        let cell = database.cell(name)?;
+        self.originals.borrow_mut().insert(name.to_vec(), cell.clone());
+        Ok(cell)
+    }
+}
+
 pub struct Transaction<'a> {
-    volume: &'a Volume,
+    database: &'a Database,
     batch: &'a Batch,
     writes: Changes,
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn new(volume: &'a Volume, batch: &'a Batch) -> Self {
-        Self { volume, batch, writes: Changes::new() }
+    pub(super) fn new(database: &'a Database, batch: &'a Batch) -> Self {
+        Self { database, batch, writes: Changes::new() }
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -34,11 +59,16 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Changes a counter and returns its new value. It is stored as a big-endian `u64`, and not at all when zero.
+    /// Changes a counter and returns its new value. A counter is stored as a big-endian `u64`, and not at all when zero.
     pub fn add(&mut self, key: &[u8], amount: i64) -> Result<u64> {
         let before = self.get(key)?.map(|stored| to_array(&stored)).transpose()?.map_or(0, u64::from_be_bytes);
         let after = before.saturating_add_signed(amount);
-        if after == 0 { self.delete(key) } else { self.put(key, &after.to_be_bytes()) }.map(|()| after)
+        if after == 0 {
+            self.delete(key)?;
+        } else {
+            self.put(key, &after.to_be_bytes())?;
+        }
+        Ok(after)
     }
 
     pub(super) fn abandon(&mut self) {
@@ -54,14 +84,14 @@ impl Read for Transaction<'_> {
     fn cell(&self, name: &[u8]) -> Result<Option<IVec>> {
         match self.writes.get(name).or_else(|| self.batch.writes.get(name)) {
             Some(cell) => Ok(cell.clone()),
-            None => self.batch.before(name, self.volume),
+            None => self.batch.original(name, self.database),
         }
     }
 
-    fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<Stretch> {
-        let mut stretch = self.volume.cells(from, to, limit)?;
-        stretch.overlay(&self.batch.writes);
-        stretch.overlay(&self.writes);
-        Ok(stretch)
+    fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<CellRange> {
+        let mut range = self.database.cells(from, to, limit)?;
+        range.overlay(&self.batch.writes);
+        range.overlay(&self.writes);
+        Ok(range)
     }
 }

@@ -1,0 +1,223 @@
+//! An open sled database: checked when it is opened, and changed one batch at a time.
+
+use std::{
+    collections::HashSet,
+    hash::BuildHasher,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use sled::{Db, IVec};
+
+use super::{
+    Changes,
+    directory::{CommitMarker, Directory},
+    entry::{self, CellRange, HEAD, Read},
+    journal::Journal,
+    manifest::{CommitPoint, ContentDigest, Manifest},
+    snapshot::Snapshot,
+    sync,
+    transaction::Batch,
+    tree::{CellTree, FlushWatchdog},
+    undo,
+};
+use crate::{
+    failpoint::failpoint,
+    random::random,
+    store::{Result, StoreError, sled::table::Table},
+};
+
+/// A segment must hold more than four full pages of the largest cells. Its size can never change for an existing store.
+const SEGMENT_BYTES: usize = 8 << 20;
+const CACHE_BYTES: u64 = 16 << 20;
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// After any failed commit, the database must be dropped and opened again.
+pub struct Database {
+    watchdog: FlushWatchdog,
+    tree: CellTree,
+    manifest: Manifest,
+    marker: CommitMarker,
+    known_keys: KnownKeys,
+    snapshot: Arc<Snapshot>,
+    _sled: Db,
+}
+
+impl Database {
+    pub fn open(directory: &Directory) -> Result<Self> {
+        let marked = directory.read_marker()?;
+        let sled = open_sled(directory)?;
+        let tree = CellTree((*sled).clone());
+        let manifest = match (Manifest::read(&sled)?, marked) {
+            (Some(manifest), _) => recover(&tree, manifest, directory)?,
+            (None, Some(marked)) => {
+                return damaged(format!("it should have {} batches of writes, and has none", marked.batch));
+            }
+            (None, None) if !directory.read_journal()?.is_empty() => return damaged("only its journal is left".into()),
+            (None, None) => Manifest {
+                point: CommitPoint { store: u64::from_be_bytes(random()), batch: 0 },
+                contents: ContentDigest::default(),
+            },
+        };
+        check_commit_point(manifest.point, marked)?;
+        let known_keys = check_contents(&tree, manifest.contents)?;
+        sync::require_fdatasync(|| {
+            tree.write_dummy()?;
+            manifest.write(&sled)?;
+            sled.flush()?;
+            Ok(())
+        })?;
+        directory.sync()?;
+        // Only now does sled durably hold everything that was in the journal.
+        directory.remove_journal()?;
+        Ok(Self {
+            marker: directory.create_marker(manifest.point)?,
+            watchdog: FlushWatchdog::start(tree.clone())?,
+            snapshot: Snapshot::of(&tree),
+            tree,
+            manifest,
+            known_keys,
+            _sled: sled,
+        })
+    }
+
+    /// The state after the last batch that was committed.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.clone()
+    }
+
+    /// Makes the batch durable, all or nothing.
+    ///
+    /// After a crash, sled has some prefix of its writes. So the undo log is written first and the manifest last: if
+    /// the manifest survived, the whole batch did, and if not, the next start rolls the batch back.
+    pub fn commit(&mut self, mut batch: Batch) -> Result<()> {
+        let (mut changes, mut overwritten) = (Changes::new(), Changes::new());
+        for (name, new) in std::mem::take(&mut batch.writes) {
+            let old = batch.original(&name, self)?;
+            if old != new {
+                self.manifest.contents.replace(&name, old.as_deref(), new.as_deref());
+                self.known_keys.set(&name, new.is_some());
+                overwritten.insert(name.clone(), old);
+                changes.insert(name, new);
+            }
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.manifest.point.batch += 1;
+        undo::save(&self.tree, self.manifest.point.batch, &overwritten)?;
+        failpoint("sled.undo_saved");
+        let next_snapshot = self.snapshot.preserve(overwritten);
+        self.tree.apply(&changes)?;
+        failpoint("sled.applied");
+        self.manifest.write(&self.tree.0)?;
+        failpoint("sled.manifest_written");
+        self.watchdog.flush(&self.tree)?;
+        failpoint("sled.flushed");
+        self.marker.record(self.manifest.point)?;
+        failpoint("sled.marked");
+        self.snapshot = next_snapshot;
+        Ok(())
+    }
+
+    #[cfg(test)]
+    pub fn tree(&self) -> &sled::Tree {
+        &self.tree.0
+    }
+}
+
+impl Read for Database {
+    fn cell(&self, name: &[u8]) -> Result<Option<IVec>> {
+        match self.tree.cell(name)? {
+            None if self.known_keys.contains(name) => Err(entry::damaged(&name[1..], "has vanished")),
+            cell => Ok(cell),
+        }
+    }
+
+    fn cells(&self, from: &[u8], to: &[u8], limit: usize) -> Result<CellRange> {
+        self.tree.cells(from, to, limit)
+    }
+}
+
+/// Rolls back an unfinished batch, replays the journal of a format 2 store, and returns the manifest that results.
+/// Both steps can be repeated, so a crash here does no harm.
+fn recover(tree: &CellTree, manifest: Manifest, directory: &Directory) -> Result<Manifest> {
+    undo::roll_back(tree, manifest.point.batch + 1)?;
+    match Journal::parse(&directory.read_journal()?) {
+        // A journal that starts anywhere else is stale: sled has its batches already, and perhaps later ones.
+        Some(journal) if journal.starts_after == manifest.point => {
+            tree.apply(&journal.changes)?;
+            Ok(journal.manifest)
+        }
+        _ => Ok(manifest),
+    }
+}
+
+pub fn open_sled(directory: &Directory) -> Result<Db> {
+    directory.remove_unfinished_snapshots()?;
+    let config = sled::Config::new().path(directory.sled()).segment_size(SEGMENT_BYTES).cache_capacity(CACHE_BYTES);
+    let (config, started) = (config.flush_every_ms(None), Instant::now());
+    loop {
+        match config.open() {
+            // This process has locked the directory, so only sled's threads from an earlier opening can hold sled's lock.
+            Err(error) if error.to_string().contains("could not acquire lock") && started.elapsed() < LOCK_TIMEOUT => {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            opened => return Ok(opened?),
+        }
+    }
+}
+
+/// Compares how far sled has got with what the commit marker says was acknowledged.
+fn check_commit_point(found: CommitPoint, marked: Option<CommitPoint>) -> Result<()> {
+    match marked {
+        None if found.batch > 0 => damaged("its witness file is missing".into()),
+        Some(marked) if marked.store != found.store => damaged("its witness file is that of another store".into()),
+        Some(marked) if marked.batch > found.batch => {
+            damaged(format!("it should have {} batches of writes, and has {}", marked.batch, found.batch))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Reads every cell, and compares the result with the manifest.
+fn check_contents(tree: &CellTree, expected: ContentDigest) -> Result<KnownKeys> {
+    let (mut found, mut known_keys) = (ContentDigest::default(), KnownKeys::default());
+    for cell in tree.range(&[HEAD], &[u8::MAX]) {
+        let (name, cell) = cell?;
+        found.replace(&name, None, Some(&cell));
+        known_keys.set(&name, true);
+    }
+    if found.cells != expected.cells {
+        return damaged(format!("it should have {} values, and has {}", expected.cells, found.cells));
+    }
+    if found == expected { Ok(known_keys) } else { damaged("its values do not match their digest".into()) }
+}
+
+fn damaged<T>(cause: String) -> Result<T> {
+    Err(StoreError::Damaged(cause))
+}
+
+/// A hash of every key that has a record, so that a key which sled loses while running is not claimed again.
+#[derive(Default)]
+struct KnownKeys(HashSet<u64>);
+
+impl KnownKeys {
+    fn contains(&self, name: &[u8]) -> bool {
+        self.hash(name).is_some_and(|hash| self.0.contains(&hash))
+    }
+
+    fn set(&mut self, name: &[u8], is_present: bool) {
+        let Some(hash) = self.hash(name) else { return };
+        if is_present {
+            self.0.insert(hash);
+        } else {
+            self.0.remove(&hash);
+        }
+    }
+
+    /// `None` unless the cell is the head of a key's record.
+    fn hash(&self, name: &[u8]) -> Option<u64> {
+        name.starts_with(&[HEAD, Table::Keys as u8]).then(|| self.0.hasher().hash_one(name))
+    }
+}
