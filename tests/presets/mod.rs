@@ -4,6 +4,7 @@ mod adjusting;
 mod blogent;
 mod coredna;
 mod ghost;
+mod golden;
 mod stripe;
 mod wordpress;
 
