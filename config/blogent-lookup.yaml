@@ -17,8 +17,7 @@ routes:
     once:
       lookup:
         get: "/api/blogent/articles?alias={alias}"
-        records: data
-        match: { alias: "{alias}" }
+        records: data # a record is this key's if its `alias` is the request's; `match` can name another field
         # Success only once every supplied language is saved.
         # If the languages are an object keyed by code, write { "languages.~": "{body.languages.~}" }.
         verify: { "languages.*.code": "{body.languages.*.code}" }

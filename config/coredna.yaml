@@ -11,59 +11,53 @@ idempotency_key:
 
 routes:
   - name: coredna-records
-    match: &create
+    match:
       method: POST
       path: "/cdna-api/{module}/{collection}"
       # Add other modules that hold records. Never those of carts, purchases, payments or logging in.
       captures: { module: custom-entities|pages|blogs, collection: ".*[^0-9].*" }
       has: [body.externalId]
-    once: &record
+    once:
       namespace: null
       alias: "{body.externalId}"
       on_mismatch: reject # an externalId need not be unique, so other content must not pass for a repeat
       id: "{response.id|response.data.id}"
       stamp: { field: externalId, value: "{key}" } # only where the request has none
       # Denied access is a 404 too, so only an empty list means absent, and there is no recheck.
-      lookup: &lookup
+      lookup:
         get: "/cdna-api/{path.module}/{path.collection}?externalId={body.externalId}&properties={id,externalId}"
         records: data
         match: { externalId: "{body.externalId}" }
         reply: record
 
   - name: coredna-records-by-slug
-    match: { <<: *create, has: [body.slug] }
-    once:
-      <<: *record
-      namespace: "{body.parentId|body.parent.id|body.parent}"
-      alias: "{body.slug}"
+    extends: coredna-records
+    match: { has: [body.slug] }
+    once: { namespace: "{body.parentId|body.parent.id|body.parent}", alias: "{body.slug}" }
 
   # Without a SKU, the Idempotency-Key stands in.
   - name: coredna-records-by-sku
-    match: { <<: *create, has: ["body.sku|header.idempotency-key"] }
-    once: { <<: *record, alias: "{body.sku}" }
+    extends: coredna-records
+    match: { has: [body.sku|header.idempotency-key] }
+    once: { alias: "{body.sku}" }
 
   # With no name at all, the same request within an hour is a repeat.
   - name: coredna-records-unnamed
-    match: { <<: *create, has: [] }
-    once:
-      <<: *record
-      alias: "{fingerprint}"
-      retention: 1h
-      lookup: { <<: *lookup, before_create: false }
+    extends: coredna-records
+    match: { has: [] }
+    once: { alias: "{fingerprint}", retention: 1h, lookup: { before_create: false } }
 
   # The same submission by the same caller within ten minutes is a repeat. An Idempotency-Key decides instead, if sent.
   - name: coredna-forms
     match:
-      - &form { method: POST, path: "/cdna-api/forms/{*form}", lacks: [header.idempotency-key] }
-      - { <<: *form, path: "/cdna-api/form/{*form}" }
-    once:
-      namespace: "{caller}"
-      alias: "{fingerprint}"
-      retention: 10m
+      method: POST
+      path: ["/cdna-api/forms/{*form}", "/cdna-api/form/{*form}"]
+      lacks: [header.idempotency-key]
+    once: { namespace: "{caller}", alias: "{fingerprint}", retention: 10m }
 
   - name: coredna-safe
     match:
-      - &safe { method: [GET, HEAD, DELETE], path: "/cdna-api/{*rest}" }
-      - { <<: *safe, method: PUT, lacks: ["body.patchRevision|query.patchRevision"] }
-      - { <<: *safe, method: PUT, has: ["body.originRevision|query.originRevision"] }
+      - { method: [GET, HEAD, DELETE], path: "/cdna-api/{*rest}" }
+      - { method: PUT, path: "/cdna-api/{*rest}", lacks: [param.patchRevision] }
+      - { method: PUT, path: "/cdna-api/{*rest}", has: [param.originRevision] }
     retry: { attempts: 3, backoff: 200ms }

@@ -9,92 +9,61 @@ idempotency_key:
   enabled: true
 
 routes:
-  - name: ghost-posts
-    match:
-      - &post { method: POST, path: /ghost/api/admin/posts, has: [body.posts.0.slug] }
-      - &versioned_post { <<: *post, path: "/ghost/api/{_}/admin/posts" } # v3, v4, canary
-    once: &post_by_slug
-      namespace: null
-      alias: "{body.posts.0.slug}"
-      fold_case: true
-      on_mismatch: reject
-      url: "{response.posts.0.url|response.header.location}"
-      id: "{response.posts.0.id}"
-      lookup: &lookup
-        get: "/ghost/api/admin/posts/slug/{alias}/?formats=html,lexical,mobiledoc"
-        records: posts
-        match: { slug: { slug: "{alias}" } }
-        verify: &same_post
-          title: "{body.posts.0.title}"
-          custom_excerpt: "{body.posts.0.custom_excerpt}"
-          html: { html: "{body.posts.0.html}", if: "{query.source}" } # without ?source=html, Ghost drops it
-          lexical: { slug: "{body.posts.0.lexical}" } # Ghost may write the JSON anew
-          mobiledoc: { slug: "{body.posts.0.mobiledoc}" }
-          status: { equals: "{body.posts.0.status}", or: [published, sent] }
-        reply: body
-        absent_status: [404]
-        absent_for: any_caller
-        on_absent: resend
-        # When a 404 proves nothing: Ghost gives the post another slug, or a page owns this one.
-        stable_alias: "[a-z0-9]+(-[a-z0-9]+)*"
-        unstable_if: [{ value: "{alias}", matches: "ghost|rss|amp|.{186,}" }]
-        also_absent: ["/ghost/api/admin/pages/slug/{alias}/"]
-      recheck: { get: "/ghost/api/admin/posts/{id}/" }
+  - for_each:
+      - { type: posts, other_type: pages, later_statuses: [published, sent] }
+      - { type: pages, other_type: posts, later_statuses: [published] }
+    routes:
+      - name: ghost-${each.type}
+        match:
+          method: POST
+          path: ["/ghost/api/admin/${each.type}", "/ghost/api/{_}/admin/${each.type}"] # {_} is v3, v4 or canary
+          has: ["body.${each.type}.0.slug"]
+        once:
+          namespace: null
+          alias: "{body.${each.type}.0.slug}"
+          fold_case: true
+          on_mismatch: reject
+          url: "{response.${each.type}.0.url|response.header.location}"
+          id: "{response.${each.type}.0.id}"
+          lookup:
+            get: "/ghost/api/admin/${each.type}/slug/{alias}/?formats=html,lexical,mobiledoc"
+            records: ${each.type}
+            match: { slug: { slug: "{alias}" } }
+            verify:
+              title: "{body.${each.type}.0.title}"
+              custom_excerpt: "{body.${each.type}.0.custom_excerpt}"
+              html: { html: "{body.${each.type}.0.html}", if: "{query.source}" } # without ?source=html, Ghost drops it
+              lexical: { slug: "{body.${each.type}.0.lexical}" } # Ghost may write the JSON anew
+              mobiledoc: { slug: "{body.${each.type}.0.mobiledoc}" }
+              status: { equals: "{body.${each.type}.0.status}", or: "${each.later_statuses}" }
+            reply: body
+            absent_status: [404]
+            absent_for: any_caller
+            on_absent: resend
+            # When a 404 proves nothing: Ghost chooses another slug, or a record of the other type owns this one.
+            stable_alias: "[a-z0-9]+(-[a-z0-9]+)*"
+            unstable_if: [{ value: "{alias}", matches: "ghost|rss|amp|.{186,}" }]
+            also_absent: ["/ghost/api/admin/${each.other_type}/slug/{alias}/"]
+          recheck: { get: "/ghost/api/admin/${each.type}/{id}/" }
 
-  # Without a slug, the Idempotency-Key stands in. The post is sought by its title among the newest, which can find
-  # it but never prove it absent.
-  - name: ghost-posts-keyed
-    match: [{ <<: *post, has: [header.idempotency-key] }, { <<: *versioned_post, has: [header.idempotency-key] }]
-    once: &post_by_title
-      <<: *post_by_slug
-      lookup: &by_title
-        get: "/ghost/api/admin/posts/?order=id%20desc&limit=50&formats=html,lexical,mobiledoc"
-        records: posts
-        match: { title: "{body.posts.0.title}" }
-        verify: *same_post
-        reply: body
-        before_create: false
-        absent_for: any_caller
+      # Without a slug, the Idempotency-Key stands in, and the record is sought by its title among the newest.
+      - name: ghost-${each.type}-keyed
+        extends: ghost-${each.type}
+        match: { has: [header.idempotency-key] }
+        once:
+          lookup:
+            get: "/ghost/api/admin/${each.type}/?order=id%20desc&limit=50&formats=html,lexical,mobiledoc"
+            match: { title: "{body.${each.type}.0.title}" }
+            before_create: false
+            # That can find the record, but never prove it absent.
+            absent_status: []
+            on_absent: null
+            stable_alias: null
+            unstable_if: []
+            also_absent: []
 
-  # With neither, the same request within an hour is a repeat.
-  - name: ghost-posts-unnamed
-    match: [{ <<: *post, has: [] }, { <<: *versioned_post, has: [] }]
-    once: { <<: *post_by_title, alias: "{fingerprint}", retention: 1h }
-
-  - name: ghost-pages
-    match:
-      - &page { method: POST, path: /ghost/api/admin/pages, has: [body.pages.0.slug] }
-      - &versioned_page { <<: *page, path: "/ghost/api/{_}/admin/pages" }
-    once: &page_by_slug
-      <<: *post_by_slug
-      alias: "{body.pages.0.slug}"
-      url: "{response.pages.0.url|response.header.location}"
-      id: "{response.pages.0.id}"
-      lookup:
-        <<: *lookup
-        get: "/ghost/api/admin/pages/slug/{alias}/?formats=html,lexical,mobiledoc"
-        records: pages
-        verify: &same_page
-          title: "{body.pages.0.title}"
-          custom_excerpt: "{body.pages.0.custom_excerpt}"
-          html: { html: "{body.pages.0.html}", if: "{query.source}" }
-          lexical: { slug: "{body.pages.0.lexical}" }
-          mobiledoc: { slug: "{body.pages.0.mobiledoc}" }
-          status: { equals: "{body.pages.0.status}", or: [published] }
-        also_absent: ["/ghost/api/admin/posts/slug/{alias}/"]
-      recheck: { get: "/ghost/api/admin/pages/{id}/" }
-
-  - name: ghost-pages-keyed
-    match: [{ <<: *page, has: [header.idempotency-key] }, { <<: *versioned_page, has: [header.idempotency-key] }]
-    once: &page_by_title
-      <<: *page_by_slug
-      lookup:
-        <<: *by_title
-        get: "/ghost/api/admin/pages/?order=id%20desc&limit=50&formats=html,lexical,mobiledoc"
-        records: pages
-        match: { title: "{body.pages.0.title}" }
-        verify: *same_page
-
-  - name: ghost-pages-unnamed
-    match: [{ <<: *page, has: [] }, { <<: *versioned_page, has: [] }]
-    once: { <<: *page_by_title, alias: "{fingerprint}", retention: 1h }
+      # With neither, the same request within an hour is a repeat.
+      - name: ghost-${each.type}-unnamed
+        extends: ghost-${each.type}-keyed
+        match: { has: [] }
+        once: { alias: "{fingerprint}", retention: 1h }

@@ -9,57 +9,55 @@ preset: wordpress
 
 # A route with the name of a preset's, and no `match`, changes only the settings that it gives.
 routes:
-  - name: wordpress-posts
-    once:
-      stamp: &marker { field: content, append: "<!-- oncegate {key} -->" }
-      lookup: &by_marker
-        # Not the trash: a post that is created again has the marker of the one that was deleted.
-        get: &search_posts "/{path.site|''}/?rest_route=/wp/v2/posts&search={key}&status=any&context=edit"
-        match: { content.raw: { contains: "{key}" } }
-        verify: &post_is_whole
-          <<: &page_is_whole
-            featured_media: "{body.featured_media|query.featured_media}"
-            meta: { members: "{body.meta}" }
-          tags.*: "{body.tags.*|query.tags.*}"
-          categories.*: "{body.categories.*|query.categories.*}"
-        reply: record
-        total_header: x-wp-total
-        # A search plugin may hide the marker, so the slug must be free too.
-        also_absent: ["/{path.site|''}/?rest_route=/wp/v2/posts&slug[]={alias|key}&status=any&context=edit"]
-        # Before a create the gate still asks by slug, which is fast, and finds posts that have no marker.
-        existing:
-          get: "/{path.site|''}/?rest_route=/wp/v2/posts&slug[]={alias}&status=any&context=edit"
-          match: &same_slug { slug: { slug: "{alias}" } }
-          verify:
-            <<:
-              - *post_is_whole
-              - &same_content
-                title.raw: { html: "{body.title.raw|body.title|query.title}" }
-                content.raw: { html: "{body.content.raw|body.content|query.content}" }
-                excerpt.raw: { html: "{body.excerpt.raw|body.excerpt|query.excerpt}" }
-                status: { equals: "{body.status|query.status}", or: [publish, future] }
+  - for_each:
+      - { type: posts, parent: "" }
+      - { type: pages, parent: "&parent={namespace|'0'}" }
+    routes:
+      - name: wordpress-${each.type}
+        once:
+          stamp: &marker { field: content, append: "<!-- oncegate {key} -->" }
+          lookup:
+            # Not the trash: a post that is created again has the marker of the one that was deleted.
+            get: &search "/{path.site|''}/?rest_route=/wp/v2/${each.type}&search={key}&status=any&context=edit"
+            match: { content.raw: { contains: "{key}" } }
+            # The marker shows that the post is ours. What WordPress saves after the post shows that it is whole.
+            verify: &is_whole
+              featured_media: "{param.featured_media}"
+              meta: { members: "{body.meta}" }
+              tags.*: "{param.tags.*}"
+              categories.*: "{param.categories.*}"
+            also_absent: # a search plugin may hide the marker, so the slug must be free too
+              - "/{path.site|''}/?rest_route=/wp/v2/${each.type}&slug[]={alias|key}${each.parent}&status=any&context=edit"
+            # Before a create the gate still asks by slug, which is fast, and finds posts that have no marker.
+            existing:
+              get: "/{path.site|''}/?rest_route=/wp/v2/${each.type}&slug[]={alias}${each.parent}&status=any&context=edit"
+              match: { slug: { slug: "{alias}" } }
+              verify:
+                <<: *is_whole
+                title.raw: { html: "{body.title.raw|param.title}" }
+                content.raw: { html: "{body.content.raw|param.content}" }
+                excerpt.raw: { html: "{body.excerpt.raw|param.excerpt}" }
+                status: { equals: "{param.status}", or: [publish, future] }
 
+      - name: wordpress-${each.type}-unnamed
+        once:
+          stamp: *marker
+          lookup:
+            get: *search
+            match: { content.raw: { contains: "{key}" } }
+            verify: *is_whole
+            reply: record
+            total_header: x-wp-total
+            before_create: false # after its hour, the same request is meant to make another post
+
+  # A page has no tags or categories.
   - name: wordpress-pages
     once:
-      stamp: *marker
       lookup:
-        <<: *by_marker
-        get: &search_pages "/{path.site|''}/?rest_route=/wp/v2/pages&search={key}&status=any&context=edit"
-        verify: *page_is_whole
-        also_absent:
-          - "/{path.site|''}/?rest_route=/wp/v2/pages&slug[]={alias|key}&parent={namespace|'0'}&status=any&context=edit"
-        existing:
-          get: "/{path.site|''}/?rest_route=/wp/v2/pages&slug[]={alias}&parent={namespace|'0'}&status=any&context=edit"
-          match: *same_slug
-          verify: { <<: [*page_is_whole, *same_content] }
-
-  # No look before a create: after its hour, the same request is meant to make another post.
-  - name: wordpress-posts-unnamed
-    once:
-      stamp: *marker
-      lookup: &unnamed { <<: *by_marker, get: *search_posts, also_absent: [], existing: null, before_create: false }
+        verify: { tags.*: null, categories.*: null }
+        existing: { verify: { tags.*: null, categories.*: null } }
 
   - name: wordpress-pages-unnamed
     once:
-      stamp: *marker
-      lookup: { <<: *unnamed, get: *search_pages, verify: *page_is_whole }
+      lookup:
+        verify: { tags.*: null, categories.*: null }

@@ -28,7 +28,7 @@ impl Diagnostics {
             self.require(allowed.contains(&source.root()), path, message);
             if let Source::Path(name) = source {
                 self.require(
-                    route.rules.iter().any(|rule| rule.captures_as(name)),
+                    route.rules.iter().any(|rule| rule.has_capture(name)),
                     path,
                     format!("add `{{{name}}}` to the route's path"),
                 );
@@ -84,7 +84,7 @@ impl Diagnostics {
         self.require(
             varies,
             path("match"),
-            "name the fields that make a record this key's, as in { alias: \"{alias}\" }",
+            "give `match` the fields that make a record this key's, as in { alias: \"{alias}\" }",
         );
         self.expectations(matches, &[REQUEST, NAMES], route, &path("match"));
         self.expectations(verify, &[REQUEST, NAMES], route, &path("verify"));

@@ -24,8 +24,8 @@ pub struct Lookup {
     pub headers: BTreeMap<String, Template>,
     /// Where the list or the record sits in the answer; by default the whole body.
     pub records: Option<FieldPath>,
-    /// Fields that make a record this key's.
-    #[serde(rename = "match")]
+    /// Fields that make a record this key's. By default the stamp's field, or else the field that `alias` names.
+    #[serde(default, rename = "match")]
     pub matches: Expectations,
     /// Fields that make it ours, and whole. Those that the request did not supply are skipped.
     #[serde(default)]
@@ -75,8 +75,8 @@ pub struct Lookup {
 pub struct Existing {
     /// As in `lookup`.
     pub get: Template,
-    /// As in `lookup`.
-    #[serde(rename = "match")]
+    /// As in `lookup`. By default the field that `alias` names.
+    #[serde(default, rename = "match")]
     pub matches: Expectations,
     /// As in `lookup`.
     #[serde(default)]

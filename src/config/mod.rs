@@ -1,5 +1,6 @@
 //! YAML in, a compiled plan for each route out.
 
+mod defaults;
 mod diagnostics;
 mod expect;
 mod lookup;
@@ -10,8 +11,10 @@ mod presets;
 mod reference;
 mod route;
 mod rule;
+mod schema;
 mod settings;
 mod shapes;
+mod shorthands;
 mod sources;
 mod status;
 #[cfg(test)]
@@ -34,6 +37,7 @@ pub use presets::Preset;
 pub use route::Retry;
 use route::{ActionSettings, RouteSettings};
 pub use rule::{PathPattern, Rule, Segment};
+pub use schema::schema;
 pub use settings::{AdminSettings, Config, Limits, Mode, StoreSettings, UpstreamSettings};
 pub use sources::{Override, Sources, read_setting};
 pub use status::{AnswerRule, Status};
@@ -59,10 +63,6 @@ pub enum ConfigError {
 
 fn count(mistakes: &[yaml::Diagnostic]) -> String {
     if mistakes.len() == 1 { "a problem".into() } else { format!("{} problems", mistakes.len()) }
-}
-
-pub fn schema() -> serde_json::Value {
-    schemars::schema_for!(Config).into()
 }
 
 impl Config {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{AnswerRule, Expectations, Lookup, Recheck, Retention, Span, Stamp, Status};
 use crate::{
@@ -30,6 +30,7 @@ pub struct Once {
     /// What a repeat with another fingerprint gets: the stored result, or `payload_mismatch`.
     pub on_mismatch: OnMismatch,
     /// Left out of the fingerprint, such as `body.sent_at` or `query.nonce`.
+    #[serde(deserialize_with = "read_sources")]
     pub ignore: Vec<Source>,
     /// How long a duplicate waits for the first request.
     pub wait: Span,
@@ -72,6 +73,23 @@ pub enum ErrorStyle {
     #[default]
     Problem,
     Http500,
+}
+
+/// Reads a list of sources, in which each `param.NAME` stands for two.
+fn read_sources<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Source>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(try_from = "String")]
+    struct ListItem(Vec<Source>);
+
+    impl TryFrom<String> for ListItem {
+        type Error = String;
+
+        fn try_from(text: String) -> Result<Self, String> {
+            Source::parse_all(&text).map(Self)
+        }
+    }
+
+    Ok(Vec::<ListItem>::deserialize(deserializer)?.into_iter().flat_map(|entry| entry.0).collect())
 }
 
 impl Default for Once {

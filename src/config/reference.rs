@@ -4,7 +4,7 @@ use std::{collections::VecDeque, fmt::Write, path::Path};
 
 use serde_json::Value;
 
-use super::{Sources, schema};
+use super::{Sources, schema::expanded_schema};
 
 const HEADING: &str =
     "# Settings\n\nGenerated from the configuration's types. [Configuration](configuration.md) explains the syntax.\n";
@@ -37,7 +37,7 @@ fn whole_configurations_in_the_docs_are_valid() {
 
 /// One table for each group of settings, under the path at which it first appears.
 fn reference() -> String {
-    let root = schema();
+    let root = expanded_schema();
     let mut page = HEADING.to_owned();
     let (mut queue, mut seen) = (VecDeque::from([(String::new(), &root)]), Vec::<(String, &Value)>::new());
     while let Some((path, group)) = queue.pop_front() {

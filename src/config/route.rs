@@ -1,9 +1,9 @@
 //! The settings of a route: which requests, and what is done with them.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Once, Rule, Span, Webhook, shapes::OneOrMany};
+use super::{Once, Rule, Span, Webhook, defaults::fill_in_defaults, shapes::OneOrMany};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenRoute")]
@@ -29,7 +29,19 @@ struct WrittenRoute {
     name: String,
     /// The name that the route's keys were first stored under. Keep it for as long as those keys matter.
     renamed_from: Option<String>,
-    /// One rule, or a list of which any may match.
+    // `shorthands` takes these three out before a route is read. They are here for the schema and the error messages.
+    /// Repeats the route for each item of this list, with the item in place of `${each}`, or a member of it in place of `${each.NAME}`.
+    #[serde(rename = "for_each")]
+    #[schemars(with = "Option<serde_json::Value>")]
+    _for_each: Option<IgnoredAny>,
+    /// With `for_each` and nothing else: several routes to repeat together.
+    #[serde(rename = "routes")]
+    #[schemars(with = "Option<Vec<WrittenRoute>>")]
+    _routes: Option<IgnoredAny>,
+    /// The name of a route above, or of the preset's, whose settings this route starts from.
+    #[serde(rename = "extends")]
+    _extends: Option<String>,
+    /// One rule, or a list of which any may match. Without it, a route changes the earlier one of its name.
     #[serde(rename = "match")]
     #[schemars(with = "OneOrMany<Rule>")]
     rules: Vec<Rule>,
@@ -67,7 +79,10 @@ impl RouteSettings {
 impl TryFrom<WrittenRoute> for RouteSettings {
     type Error = &'static str;
 
-    fn try_from(route: WrittenRoute) -> Result<Self, Self::Error> {
+    fn try_from(mut route: WrittenRoute) -> Result<Self, Self::Error> {
+        if let Some(once) = &mut route.once {
+            fill_in_defaults(once);
+        }
         let actions = [
             route.once.map(ActionSettings::Once),
             route.retry.map(ActionSettings::Retry),

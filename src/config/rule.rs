@@ -1,4 +1,4 @@
-//! One way for a request to match a route.
+//! A match rule: one way for a request to match a route.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -14,8 +14,11 @@ pub struct Rule {
     /// One method or a list.
     #[schemars(with = "OneOrMany<Method>")]
     pub method: Vec<Method>,
-    /// `{name}` captures one segment and `{*name}` the rest; `{_}` takes one and keeps it out of the key. May be left out if `query` is given.
-    pub path: Option<PathPattern>,
+    /// One path, or a list of which the first that fits counts. `{name}` captures one segment and `{*name}` the rest;
+    /// `{_}` takes one and keeps it out of the key. May be left out if `query` is given.
+    #[serde(default)]
+    #[schemars(with = "Option<OneOrMany<PathPattern>>")]
+    pub path: Vec<PathPattern>,
     /// Regular expressions that captures must fit, once they are in lower case.
     #[serde(default)]
     pub captures: BTreeMap<String, Regex>,
@@ -46,20 +49,22 @@ pub struct PathPattern {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Segment {
-    /// Decoded, in lower case.
+    /// Text that is percent-decoded and in lower case.
     Literal(String),
+    /// `{name}`
     One(String),
+    /// `{*name}`
     Rest(String),
 }
 
 text_setting!(Method, PathPattern);
 
 impl Rule {
-    pub fn captures_as(&self, name: &str) -> bool {
+    pub fn has_capture(&self, name: &str) -> bool {
         self.path.iter().flat_map(PathPattern::captures).any(|own| own == name)
     }
 
-    pub fn lists(&self, method: &http::Method) -> bool {
+    pub fn has_method(&self, method: &http::Method) -> bool {
         self.method.iter().any(|own| own.0 == method)
     }
 }
@@ -95,14 +100,20 @@ impl FromStr for PathPattern {
 
 fn segment(text: &str) -> Result<Segment, &'static str> {
     let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-    let inner = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-    match (inner, inner.and_then(|inner| inner.strip_prefix('*'))) {
-        (_, Some(name)) if is_name(name) => Ok(Segment::Rest(name.to_owned())),
-        (Some(name), _) if is_name(name) => Ok(Segment::One(name.to_owned())),
-        _ if text.contains(['{', '}', '*']) => Err("write a capture as a whole segment, `{name}` or `{*name}`"),
-        _ if matches!(text, "." | "..") => Err("write the path without `.` or `..` segments"),
-        _ => Ok(Segment::Literal(percent_encoding::percent_decode_str(text).decode_utf8_lossy().to_lowercase())),
+    if let Some(inner) = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+        match inner.strip_prefix('*') {
+            Some(name) if is_name(name) => return Ok(Segment::Rest(name.to_owned())),
+            None if is_name(inner) => return Ok(Segment::One(inner.to_owned())),
+            _ => {}
+        }
     }
+    if text.contains(['{', '}', '*']) {
+        return Err("write a capture as a whole segment, `{name}` or `{*name}`");
+    }
+    if matches!(text, "." | "..") {
+        return Err("write the path without `.` or `..` segments");
+    }
+    Ok(Segment::Literal(percent_encoding::percent_decode_str(text).decode_utf8_lossy().to_lowercase()))
 }
 
 impl fmt::Display for PathPattern {
@@ -118,8 +129,10 @@ impl FromStr for Method {
         // A misspelt method would be a valid one that no request has, and leave the route unguarded.
         let name = text.trim().to_uppercase();
         let is_known = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"].contains(&name.as_str());
-        let method = name.parse().ok().filter(|_| is_known);
-        method.map(Self).ok_or("write GET, HEAD, OPTIONS, POST, PUT, PATCH or DELETE, or a list such as [PUT, PATCH]")
+        match name.parse() {
+            Ok(method) if is_known => Ok(Self(method)),
+            _ => Err("write GET, HEAD, OPTIONS, POST, PUT, PATCH or DELETE, or a list such as [PUT, PATCH]"),
+        }
     }
 }
 

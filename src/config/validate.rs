@@ -94,10 +94,10 @@ fn check_rules(route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
     for (index, rule) in route.rules.iter().enumerate() {
         let at = format!("{at}.match.{index}");
         diagnostics.require(!rule.method.is_empty(), format!("{at}.method"), "give at least one method");
-        diagnostics.require(rule.path.is_some() || !rule.query.is_empty(), &at, "`path` is required here; add it");
+        diagnostics.require(!rule.path.is_empty() || !rule.query.is_empty(), &at, "`path` is required here; add it");
         for name in rule.captures.keys() {
             diagnostics.require(
-                rule.captures_as(name),
+                rule.has_capture(name),
                 format!("{at}.captures"),
                 format!("add `{{{name}}}` to the rule's path"),
             );

@@ -3,15 +3,15 @@
 //! Doubt is settled on the safe side: a request that might be a guarded write is guarded, and one that might
 //! not be harmless is not repeated.
 
+mod explain;
 mod path;
-mod why;
 
 use std::sync::Arc;
 
+pub use explain::why_not;
 use http::{Method, header::UPGRADE};
 pub use path::Captures;
-use path::Readings;
-pub use why::why_not;
+use path::NormalizedPath;
 
 use crate::{
     config::{Action, Config, Route, Rule},
@@ -30,34 +30,36 @@ pub struct Matched {
 pub enum Routing {
     To(Matched),
     Unmatched,
-    /// Only the body can tell.
+    /// The route depends on the body, which has not been read yet.
     NeedsBody,
 }
 
 /// How much of the body is known.
 #[derive(Clone, Copy)]
-enum Body<'a> {
+enum BodyState<'a> {
     Pending,
     Read(&'a Request),
     TooLarge,
 }
 
-/// Whether any route could match a plain read, one with this method and no override.
+/// Whether any route could match a read that has this method and no method override.
 pub fn may_match_read(config: &Config, method: &Method) -> bool {
-    config.routes.iter().flat_map(|route| &route.rules).any(|rule| rule.lists(method))
+    config.routes.iter().flat_map(|route| &route.rules).any(|rule| rule.has_method(method))
 }
 
+/// The route of a request whose body has not been read.
 pub fn by_head(config: &Config, head: &Head) -> Routing {
-    find(config, head, Body::Pending)
+    find(config, head, BodyState::Pending)
 }
 
+/// The route of a request that has been read whole.
 pub fn by_request(config: &Config, request: &Request) -> Option<Matched> {
-    find(config, &request.head, Body::Read(request)).matched()
+    find(config, &request.head, BodyState::Read(request)).matched()
 }
 
-/// The route that a request would need if its body could be held, and that must therefore refuse it.
+/// The route of a request whose body is too large to hold. That route must refuse it, or it would pass unguarded.
 pub fn of_oversized(config: &Config, head: &Head) -> Option<Matched> {
-    find(config, head, Body::TooLarge).matched()
+    find(config, head, BodyState::TooLarge).matched()
 }
 
 impl Routing {
@@ -66,14 +68,13 @@ impl Routing {
     }
 }
 
-fn find(config: &Config, head: &Head, body: Body) -> Routing {
-    let methods = if let Body::Read(request) = body { request.methods() } else { head.methods() };
-    let candidate = Candidate { head, body, path: Readings::of(head.path()), methods };
+fn find(config: &Config, head: &Head, body: BodyState) -> Routing {
+    let matcher = Matcher::new(head, body);
     for route in &config.routes {
+        let is_retry = matches!(route.action, Action::Retry(_));
         for rule in &route.rules {
-            let repeats = matches!(route.action, Action::Retry(_));
-            let Some(captures) = candidate.address_fits(rule) else { continue };
-            match candidate.rest_fits(rule, repeats) {
+            let Some(captures) = matcher.address_fits(rule) else { continue };
+            match matcher.conditions_fit(rule, is_retry) {
                 Some(true) => return Routing::To(Matched { route: route.clone(), captures }),
                 Some(false) => {}
                 None => return Routing::NeedsBody,
@@ -81,35 +82,47 @@ fn find(config: &Config, head: &Head, body: Body) -> Routing {
         }
     }
     let writes = |method: &Method| matches!(*method, Method::POST | Method::PUT | Method::PATCH | Method::DELETE);
-    let is_keyed = head.headers.contains_key(IDEMPOTENCY_KEY) && candidate.methods.all().any(writes);
+    let is_keyed = head.headers.contains_key(IDEMPOTENCY_KEY) && matcher.methods.all().any(writes);
     match &config.keyed_route {
         Some(route) if is_keyed => Routing::To(Matched { route: route.clone(), captures: Captures::default() }),
         _ => Routing::Unmatched,
     }
 }
 
-struct Candidate<'a> {
+/// Tests one request against rules.
+///
+/// A test that gives `Option<bool>` gives `None` if it needs the body, and the body has not been read.
+/// `is_retry` says that the rule is a `retry` route's, for which doubt means no match.
+struct Matcher<'a> {
     head: &'a Head,
-    body: Body<'a>,
-    path: Readings,
+    body: BodyState<'a>,
+    path: NormalizedPath,
     methods: Methods,
 }
 
-impl Candidate<'_> {
-    fn address_fits(&self, rule: &Rule) -> Option<Captures> {
-        let query_fits = || rule.query.iter().all(|(name, value)| self.has_parameter(name, value));
-        self.path_fits(rule).filter(|_| self.host_fits(rule) && query_fits())
+impl<'a> Matcher<'a> {
+    fn new(head: &'a Head, body: BodyState<'a>) -> Self {
+        let methods = if let BodyState::Read(request) = body { request.methods() } else { head.methods() };
+        Self { head, body, path: NormalizedPath::new(head.path()), methods }
     }
 
+    /// The path's captures, if path, host and query all fit.
+    fn address_fits(&self, rule: &Rule) -> Option<Captures> {
+        let captures = self.path_fits(rule)?;
+        let fits = self.host_fits(rule) && rule.query.iter().all(|(name, value)| self.has_parameter(name, value));
+        fits.then_some(captures)
+    }
+
+    /// The captures of the first of the rule's paths that fits. A rule without a path takes any.
     fn path_fits(&self, rule: &Rule) -> Option<Captures> {
-        let mut captures =
-            rule.path.as_ref().map_or(Some(Captures::default()), |pattern| self.path.captures(pattern))?;
-        let fits = |(name, value): &(String, String)| {
+        if rule.path.is_empty() {
+            return Some(Captures::default());
+        }
+        let is_allowed = |(name, value): &(String, String)| {
             rule.captures.get(name).is_none_or(|allowed| allowed.matches(&value.to_lowercase()))
         };
-        if !captures.0.iter().all(fits) {
-            return None;
-        }
+        let mut matches = rule.path.iter().filter_map(|pattern| self.path.captures(pattern));
+        let mut captures = matches.find(|captures| captures.0.iter().all(is_allowed))?;
         captures.0.retain(|(name, _)| name != "_");
         Some(captures)
     }
@@ -121,23 +134,23 @@ impl Candidate<'_> {
     fn has_parameter(&self, name: &str, expected: &str) -> bool {
         self.head.query.entries.iter().filter(|entry| entry.is_named(name)).any(|entry| {
             if expected.starts_with('/') {
-                Readings::of(&entry.value).is_same_path(&Readings::of(expected.as_bytes()))
+                NormalizedPath::new(&entry.value).is_same_path(&NormalizedPath::new(expected.as_bytes()))
             } else {
                 entry.value.eq_ignore_ascii_case(expected.as_bytes())
             }
         })
     }
 
-    /// `None` until the body is read.
-    fn rest_fits(&self, rule: &Rule, repeats: bool) -> Option<bool> {
-        if repeats && (matches!(self.body, Body::TooLarge) || self.head.headers.contains_key(UPGRADE)) {
+    /// Tests `method`, `has` and `lacks`.
+    fn conditions_fit(&self, rule: &Rule, is_retry: bool) -> Option<bool> {
+        if is_retry && (matches!(self.body, BodyState::TooLarge) || self.head.headers.contains_key(UPGRADE)) {
             return Some(false);
         }
         let presence =
             rule.has.iter().map(|choice| (choice, true)).chain(rule.lacks.iter().map(|choice| (choice, false)));
-        let tests = presence.map(|(choice, wanted)| self.presence_fits(choice, wanted, repeats));
+        let tests = presence.map(|(choice, wanted)| self.presence_fits(choice, wanted, is_retry));
         let mut is_certain = true;
-        for test in std::iter::once(self.method_fits(rule, repeats)).chain(tests) {
+        for test in std::iter::once(self.method_fits(rule, is_retry)).chain(tests) {
             match test {
                 Some(false) => return Some(false),
                 Some(true) => {}
@@ -147,27 +160,31 @@ impl Candidate<'_> {
         is_certain.then_some(true)
     }
 
-    fn method_fits(&self, rule: &Rule, repeats: bool) -> Option<bool> {
+    fn method_fits(&self, rule: &Rule, is_retry: bool) -> Option<bool> {
         if rule.obeys_override {
-            return Some(rule.lists(self.methods.effective()));
+            return Some(rule.has_method(self.methods.effective()));
         }
-        if repeats {
-            return Some(self.methods.all().all(|method| rule.lists(method)));
+        if is_retry {
+            return Some(self.methods.all().all(|method| rule.has_method(method)));
         }
-        let fits = self.methods.all().any(|method| rule.lists(method));
-        let form_may_override = self.methods.sent == Method::POST && ContentType::of(&self.head.headers).is_form();
-        (fits || !form_may_override || !matches!(self.body, Body::Pending)).then_some(fits)
+        if self.methods.all().any(|method| rule.has_method(method)) {
+            return Some(true);
+        }
+        let is_posted_form = self.methods.sent == Method::POST && ContentType::of(&self.head.headers).is_form();
+        // A form may still override the method, with a `_method` field.
+        if is_posted_form && matches!(self.body, BodyState::Pending) { None } else { Some(false) }
     }
 
-    fn presence_fits(&self, choice: &Choice, wanted: bool, repeats: bool) -> Option<bool> {
+    /// Tests one entry of `has`, for which `wanted` is true, or of `lacks`.
+    fn presence_fits(&self, choice: &Choice, wanted: bool, is_retry: bool) -> Option<bool> {
         let in_head = choice.is_present(self.head);
         if in_head || !choice.sources().iter().any(|source| matches!(source, Source::Body(_))) {
             return Some(in_head == wanted);
         }
         match self.body {
-            Body::Pending => None,
-            Body::TooLarge | Body::Read(Request { content: Content::Unreadable(_), .. }) => Some(!repeats),
-            Body::Read(request) => Some(choice.is_present(request) == wanted),
+            BodyState::Pending => None,
+            BodyState::TooLarge | BodyState::Read(Request { content: Content::Unreadable(_), .. }) => Some(!is_retry),
+            BodyState::Read(request) => Some(choice.is_present(request) == wanted),
         }
     }
 }

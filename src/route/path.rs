@@ -8,46 +8,53 @@ use crate::{
     template::{Source, Values},
 };
 
-/// Names and values, in the pattern's order.
+/// The name and the value of each capture, in the pattern's order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Captures(pub Vec<(String, String)>);
 
 impl Values for Captures {
     fn get(&self, source: &Source) -> Vec<Field> {
-        let named = self.0.iter().filter(|(own, _)| matches!(source, Source::Path(name) if name == own));
-        named.map(|(_, value)| Field::Text(value.clone())).collect()
+        let Source::Path(name) = source else { return Vec::new() };
+        self.0.iter().filter(|(own, _)| own == name).map(|(_, value)| Field::Text(value.clone())).collect()
     }
 }
 
 /// The segments of one path, decoded, without empty and dot segments.
-pub struct Readings {
-    /// Split and then decoded, as the standard has it.
+pub struct NormalizedPath {
+    /// The path is split and then decoded, as the standard says.
     strict: Vec<String>,
-    /// As lax servers read it: `%2F` and `\` divide too, and `;parameters` are dropped.
+    /// Lax servers also split at `%2F` and `\`, and drop `;parameters`. `None` if that can make no difference.
     lax: Option<Vec<String>>,
 }
 
-impl Readings {
-    pub fn of(path: &[u8]) -> Self {
+impl NormalizedPath {
+    pub fn new(path: &[u8]) -> Self {
         let decode = |text: &[u8]| percent_decode(text).decode_utf8_lossy().into_owned();
         let lax = memchr::memchr3(b'%', b'\\', b';', path).map(|_| {
             let decoded = decode(path);
-            resolve(decoded.split(['/', '\\']).map(|segment| segment.split(';').next().unwrap_or_default().to_owned()))
+            remove_dot_segments(
+                decoded.split(['/', '\\']).map(|segment| segment.split(';').next().unwrap_or_default().to_owned()),
+            )
         });
-        Self { strict: resolve(path.split(|&byte| byte == b'/').map(decode)), lax }
+        Self { strict: remove_dot_segments(path.split(|&byte| byte == b'/').map(decode)), lax }
     }
 
+    fn variants(&self) -> impl Iterator<Item = &Vec<String>> {
+        std::iter::once(&self.strict).chain(&self.lax)
+    }
+
+    /// `None` if the path does not match `pattern`.
     pub fn captures(&self, pattern: &PathPattern) -> Option<Captures> {
-        [&self.strict].into_iter().chain(&self.lax).find_map(|segments| capture(pattern, segments))
+        self.variants().find_map(|segments| capture(pattern, segments))
     }
 
     pub fn is_same_path(&self, other: &Self) -> bool {
         let folded = |segments: &Vec<String>| segments.join("/").to_lowercase();
-        [&self.strict].into_iter().chain(&self.lax).any(|own| folded(own) == folded(&other.strict))
+        self.variants().any(|own| folded(own) == folded(&other.strict))
     }
 }
 
-fn resolve(segments: impl Iterator<Item = String>) -> Vec<String> {
+fn remove_dot_segments(segments: impl Iterator<Item = String>) -> Vec<String> {
     let mut resolved = Vec::new();
     for segment in segments {
         match segment.as_str() {
@@ -65,7 +72,10 @@ fn capture(pattern: &PathPattern, segments: &[String]) -> Option<Captures> {
     for expected in &pattern.segments {
         match expected {
             Segment::Literal(text) => {
-                rest.next().filter(|segment| segment == text || segment.to_lowercase() == *text)?;
+                let segment = rest.next()?;
+                if segment != text && segment.to_lowercase() != *text {
+                    return None;
+                }
             }
             Segment::One(name) => captures.push((name.clone(), rest.next()?.to_owned())),
             Segment::Rest(name) => captures.push((name.clone(), rest.by_ref().collect::<Vec<_>>().join("/"))),
@@ -79,7 +89,7 @@ mod tests {
     use super::*;
 
     fn captures(pattern: &str, path: &str) -> Option<Vec<String>> {
-        let captures = Readings::of(path.as_bytes()).captures(&pattern.parse().unwrap())?;
+        let captures = NormalizedPath::new(path.as_bytes()).captures(&pattern.parse().unwrap())?;
         Some(captures.0.into_iter().map(|(_, value)| value).collect())
     }
 

@@ -15,15 +15,15 @@ const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.'
 const NEVER_IN_A_TARGET: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Template(Vec<Part>);
+pub struct Template(Vec<TemplatePart>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
+enum TemplatePart {
     Text(String),
     Value(Choice),
 }
 
-/// `a|b`: sources, of which the first that is present counts.
+/// Alternatives, written `a|b`. The first one that is present gives the value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice(Vec<Source>);
 
@@ -39,7 +39,7 @@ pub enum KeyFault {
 }
 
 impl Template {
-    /// For templates written in the program itself.
+    /// Parses a template that is written in the program itself, and so is known to be valid.
     pub fn built_in(text: &str) -> Self {
         text.parse().expect("built-in templates are valid")
     }
@@ -51,16 +51,16 @@ impl Template {
     /// The one value that this template consists of, if there is nothing else in it.
     pub fn sole_choice(&self) -> Option<&Choice> {
         match &self.0[..] {
-            [Part::Value(choice)] => Some(choice),
+            [TemplatePart::Value(choice)] => Some(choice),
             _ => None,
         }
     }
 
-    /// The text, or `None` if a value is absent.
+    /// The template's text with its values filled in, or `None` if a value is absent.
     pub fn render(&self, values: &impl Values) -> Option<String> {
-        let render = |part: &Part| match part {
-            Part::Text(text) => Some(text.clone()),
-            Part::Value(choice) => choice.texts(values).pop(),
+        let render = |part: &TemplatePart| match part {
+            TemplatePart::Text(text) => Some(text.clone()),
+            TemplatePart::Value(choice) => choice.texts(values).pop(),
         };
         self.0.iter().map(render).collect()
     }
@@ -73,23 +73,21 @@ impl Template {
         }
     }
 
-    /// A request target, with the values escaped so that they stay text.
+    /// A path and query, with the values percent-encoded. `None` if a value is absent or cannot be made safe.
     pub fn render_target(&self, values: &impl Values) -> Option<String> {
         let mut target = String::new();
         for part in &self.0 {
             match part {
-                Part::Text(text) => target.extend(utf8_percent_encode(text, NEVER_IN_A_TARGET)),
-                // An absent `{a|''}` is nothing, and in the path it takes its slash with it.
-                Part::Value(choice)
-                    if choice.0.last() == Some(&Source::Literal(String::new())) && !choice.is_present(values) =>
-                {
+                TemplatePart::Text(text) => target.extend(utf8_percent_encode(text, NEVER_IN_A_TARGET)),
+                // An absent `{a|''}` renders as nothing. In the path, the slash before it is dropped too.
+                TemplatePart::Value(choice) if choice.is_optional() && !choice.is_present(values) => {
                     if target.ends_with('/') && !target.contains('?') {
                         target.pop();
                     }
                 }
-                Part::Value(choice) => {
+                TemplatePart::Value(choice) => {
                     let value = choice.texts(values).pop()?;
-                    // No escaping keeps a server from resolving a dot segment.
+                    // A server resolves a `.` or `..` segment even when it is percent-encoded.
                     if !target.contains('?') && matches!(value.as_str(), "." | "..") {
                         return None;
                     }
@@ -103,21 +101,22 @@ impl Template {
     /// The pieces that go into a key, normalised, with `None` for each value that is absent.
     /// They stay apart, so that `{a}-{b}` tells (`x-y`, `z`) from (`x`, `y-z`).
     pub fn key_pieces(&self, values: &impl Values) -> Result<Vec<Piece>, KeyFault> {
-        let piece = |part: &Part| match part {
-            Part::Text(text) => Ok(Piece::Text(text.clone())),
-            Part::Value(choice) => choice.key_text(values).map(Piece::Value),
+        let piece = |part: &TemplatePart| match part {
+            TemplatePart::Text(text) => Ok(Piece::Text(text.clone())),
+            TemplatePart::Value(choice) => choice.key_text(values).map(Piece::Value),
         };
         self.0.iter().map(piece).collect()
     }
 
     fn choices(&self) -> impl Iterator<Item = &Choice> {
         self.0.iter().filter_map(|part| match part {
-            Part::Value(choice) => Some(choice),
-            Part::Text(_) => None,
+            TemplatePart::Value(choice) => Some(choice),
+            TemplatePart::Text(_) => None,
         })
     }
 }
 
+/// One part of a template, as it goes into a key.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Piece {
     Text(String),
@@ -142,13 +141,19 @@ impl Choice {
         self.0.iter().any(|source| fields(source, values).iter().any(Field::is_present))
     }
 
-    /// The texts of the first source that has any. Of a repeated field, parsers take the last.
+    /// Whether the last alternative is `''`.
+    fn is_optional(&self) -> bool {
+        matches!(self.0.last(), Some(Source::Literal(text)) if text.is_empty())
+    }
+
+    /// The texts of the first alternative that has any. Where one text is needed, take the last, as a CMS's parser does.
     pub fn texts(&self, values: &impl Values) -> Vec<String> {
         let texts =
             |source| fields(source, values).iter().filter_map(Field::text).map(str::to_owned).collect::<Vec<_>>();
         self.0.iter().map(texts).find(|texts| !texts.is_empty()).unwrap_or_default()
     }
 
+    /// The normalised text of the first alternative that has one. An object or a list is an error only if none has.
     fn key_text(&self, values: &impl Values) -> Result<Option<String>, KeyFault> {
         let mut compound = None;
         for source in &self.0 {
@@ -161,8 +166,10 @@ impl Choice {
             match given.first() {
                 Some(Field::Garbled(_)) => return Err(KeyFault::Garbled(source.to_string())),
                 Some(Field::Compound) => compound = Some(KeyFault::Compound(source.to_string())),
-                _ if first.is_some() => return Ok(first),
                 _ => {}
+            }
+            if first.is_some() {
+                return Ok(first);
             }
         }
         compound.map_or(Ok(None), Err)
@@ -173,6 +180,12 @@ fn fields(source: &Source, values: &impl Values) -> Vec<Field> {
     match source {
         Source::Literal(text) => vec![Field::Text(text.clone())],
         _ => values.get(source),
+    }
+}
+
+impl From<Source> for Template {
+    fn from(source: Source) -> Self {
+        Self(vec![TemplatePart::Value(Choice(vec![source]))])
     }
 }
 
@@ -189,19 +202,23 @@ impl FromStr for Template {
             } else if next == '{' {
                 taken = 1 + rest.find('}').ok_or("a `{` is never closed; close it, or write `{{` for a plain brace")?;
                 let inner = &rest[1..taken - 1];
-                // No value has a comma in it, and some APIs write lists as `{id,name}`.
+                // Some APIs write lists as `{id,name}`. Only a literal can hold a comma, so such braces are plain text.
                 if inner.contains(',') && !inner.contains('\'') {
                     text.push_str(&rest[..taken]);
                 } else {
-                    parts.extend((!text.is_empty()).then(|| Part::Text(std::mem::take(&mut text))));
-                    parts.push(Part::Value(inner.parse()?));
+                    if !text.is_empty() {
+                        parts.push(TemplatePart::Text(std::mem::take(&mut text)));
+                    }
+                    parts.push(TemplatePart::Value(inner.parse()?));
                 }
             } else {
                 text.push(next);
             }
             rest = &rest[taken..];
         }
-        parts.extend((!text.is_empty()).then_some(Part::Text(text)));
+        if !text.is_empty() {
+            parts.push(TemplatePart::Text(text));
+        }
         Ok(Self(parts))
     }
 }
@@ -210,15 +227,16 @@ impl FromStr for Choice {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.split('|').map(str::parse).collect::<Result<_, _>>().map(Self)
+        let alternatives: Vec<_> = text.split('|').map(Source::parse_all).collect::<Result<_, _>>()?;
+        Ok(Self(alternatives.concat()))
     }
 }
 
 impl fmt::Display for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|part| match part {
-            Part::Text(text) => f.write_str(&escape_braces(text)),
-            Part::Value(choice) => write!(f, "{{{choice}}}"),
+            TemplatePart::Text(text) => f.write_str(&escape_braces(text)),
+            TemplatePart::Value(choice) => write!(f, "{{{choice}}}"),
         })
     }
 }
@@ -229,7 +247,7 @@ impl fmt::Display for Choice {
     }
 }
 
-/// `text` as a template that renders to itself.
+/// Writes `text` as a template that renders to `text`.
 pub fn escape_braces(text: &str) -> String {
     text.replace('{', "{{").replace('}', "}}")
 }

@@ -28,6 +28,13 @@ pub enum Source {
 }
 
 impl Source {
+    /// Parses one source, or `param.NAME`, which is short for `body.NAME` and then `query.NAME`.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
+        let Some(path) = text.trim().strip_prefix("param.") else { return Ok(vec![text.parse()?]) };
+        let path: FieldPath = path.parse()?;
+        Ok(vec![Self::Body(path.clone()), Self::Query(path)])
+    }
+
     /// The word before the first dot.
     pub fn root(&self) -> &'static str {
         match self {
@@ -48,6 +55,7 @@ impl Source {
         }
     }
 
+    /// Whether the source can give several values, as `body.tags.*` does.
     pub fn is_plural(&self) -> bool {
         matches!(self, Self::Body(path) | Self::Query(path) | Self::Response(path) | Self::Found(path) if path.is_plural())
     }
@@ -79,8 +87,9 @@ impl FromStr for Source {
             (_, "alias") => Ok(Self::Alias),
             (_, "id") => Ok(Self::Id),
             _ => Err(format!(
-                "`{text}` is not a value; use body.FIELD, query.NAME, header.NAME, path.NAME, response.FIELD, \
-                 found.FIELD, host, fingerprint, caller, key, namespace, alias or id, or `{{{{` for a plain brace"
+                "`{text}` is not a value; use body.FIELD, query.NAME, param.NAME, header.NAME, path.NAME, \
+                 response.FIELD, found.FIELD, host, fingerprint, caller, key, namespace, alias or id, \
+                 or `{{{{` for a plain brace"
             )),
         }
     }
@@ -106,9 +115,9 @@ impl fmt::Display for Source {
     }
 }
 
-/// Something that knows some sources. A pair knows what either half knows.
+/// Supplies the values of some sources. A pair tries its first half, and then its second.
 pub trait Values {
-    /// Everything at `source`; nothing if it is absent or not this holder's to know.
+    /// Every value of `source`. The list is empty if the value is absent, or if this type does not supply that source.
     fn get(&self, source: &Source) -> Vec<Field>;
 }
 
@@ -125,12 +134,15 @@ impl<A: Values, B: Values> Values for (A, B) {
     }
 }
 
-/// One source with a value at hand, such as `Known(Source::Id, Some("7"))`.
+/// Supplies the value of a single source, such as `Known(Source::Id, Some("7"))`.
 pub struct Known<T>(pub Source, pub Option<T>);
 
 impl<T: fmt::Display> Values for Known<T> {
     fn get(&self, source: &Source) -> Vec<Field> {
-        self.1.iter().filter(|_| *source == self.0).map(|value| Field::Text(value.to_string())).collect()
+        match self {
+            Self(own, Some(value)) if own == source => vec![Field::Text(value.to_string())],
+            _ => Vec::new(),
+        }
     }
 }
 

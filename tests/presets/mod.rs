@@ -5,6 +5,7 @@ mod blogent;
 mod coredna;
 mod ghost;
 mod golden;
+mod shorthands;
 mod stripe;
 mod wordpress;
 

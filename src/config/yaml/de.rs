@@ -9,59 +9,68 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeser
 
 use super::{Diagnostic, Node, Value};
 
-/// The newtype name under which a template asks for its text.
+/// A `Template` deserializes as a newtype of this name, and so gets the text in which expanded braces are escaped.
 const TEMPLATE: &str = "Template";
 
-/// serde stops at the first error. This notes it, cuts the node out and starts again, until the rest reads.
-pub fn read_all<T: DeserializeOwned>(root: &mut Node, mistakes: &mut Vec<Diagnostic>) -> Option<T> {
-    let mut was_cut = Vec::new();
+/// Reads a `T` and reports every error, although serde stops at the first: each faulty node is reported and removed,
+/// and the reading starts again. `None` if the root itself cannot be read.
+pub fn read_all<T: DeserializeOwned>(root: &mut Node, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
     loop {
-        let Error { mut trail, message, missing } = match T::deserialize(&*root) {
+        let ReadError { mut indices, message, missing } = match T::deserialize(&*root) {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
-        trail.reverse();
-        let cut = cut_out(root, &trail);
-        let node = cut.as_ref().unwrap_or(root);
-        let is_echo = missing.map_or(node.has_problem, |name| was_cut.contains(&node.place.member(name, None).setting));
-        mistakes.extend((!is_echo).then(|| node.mistake(message)));
-        was_cut.push(node.place.setting.clone());
-        cut?;
+        indices.reverse();
+        let removed = remove_at(root, &indices);
+        let node = removed.as_ref().unwrap_or(root);
+        let follows_from_another = match missing {
+            Some(name) => node.removed.iter().any(|removed| removed == name),
+            None => node.has_error,
+        };
+        if !follows_from_another {
+            diagnostics.push(node.diagnostic(message));
+        }
+        removed.as_ref()?;
     }
 }
 
-fn cut_out(node: &mut Node, trail: &[usize]) -> Option<Node> {
-    let (&index, rest) = trail.split_first()?;
-    node.has_problem = true;
+/// Removes the node that `indices` lead to, and marks its ancestors as having an error.
+fn remove_at(node: &mut Node, indices: &[usize]) -> Option<Node> {
+    let (&index, rest) = indices.split_first()?;
+    node.has_error = true;
     match &mut node.value {
         Value::List(items) if rest.is_empty() => Some(items.remove(index)),
-        Value::Map(members) if rest.is_empty() => Some(members.remove(index).1),
-        Value::List(items) => cut_out(&mut items[index], rest),
-        Value::Map(members) => cut_out(&mut members[index].1, rest),
+        Value::Map(members) if rest.is_empty() => {
+            let (name, member) = members.remove(index);
+            node.removed.push(name);
+            Some(member)
+        }
+        Value::List(items) => remove_at(&mut items[index], rest),
+        Value::Map(members) => remove_at(&mut members[index].1, rest),
         _ => None,
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Error {
-    /// The way from the faulty node up to the root.
-    trail: Vec<usize>,
+pub struct ReadError {
+    /// The index of each node within its parent, from the faulty node up to the root.
+    indices: Vec<usize>,
     message: String,
-    /// The required setting that is not there, if that is the fault.
+    /// The name of the required setting, if the error is that it is missing.
     missing: Option<&'static str>,
 }
 
-impl Error {
+impl ReadError {
     fn under(mut self, index: Option<usize>) -> Self {
-        self.trail.extend(index);
+        self.indices.extend(index);
         self
     }
 }
 
-impl de::Error for Error {
+impl de::Error for ReadError {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self { trail: Vec::new(), message: message.to_string(), missing: None }
+        Self { indices: Vec::new(), message: message.to_string(), missing: None }
     }
 
     fn unknown_field(_: &str, known: &'static [&'static str]) -> Self {
@@ -78,7 +87,7 @@ impl de::Error for Error {
 }
 
 impl Node {
-    fn expanded(&self) -> Result<&super::expand::Expanded, Error> {
+    fn expanded(&self) -> Result<&super::expand::Expanded, ReadError> {
         match &self.value {
             Value::Scalar(scalar) => scalar.expanded.as_ref().map_err(de::Error::custom),
             Value::Null => Err(de::Error::custom("it has no value; give one, or remove it")),
@@ -87,48 +96,52 @@ impl Node {
         }
     }
 
-    fn parsed<T: std::str::FromStr>(&self, remedy: &str) -> Result<T, Error> {
+    fn parsed<T: std::str::FromStr>(&self, remedy: &str) -> Result<T, ReadError> {
         self.expanded()?.text.trim().to_lowercase().parse().map_err(|_| de::Error::custom(remedy))
     }
 }
 
 macro_rules! whole_numbers {
     ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
             visitor.visit_u64(self.parsed("write a whole number, 0 or more")?)
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for &Node {
-    type Error = Error;
+    type Error = ReadError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match self.value {
             Value::Map(_) => self.deserialize_map(visitor),
             _ => self.deserialize_str(visitor),
         }
     }
 
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         visitor.visit_str(&self.expanded()?.text)
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         self.deserialize_str(visitor)
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         visitor.visit_bool(self.parsed("write true or false")?)
     }
 
     whole_numbers!(deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         if matches!(self.value, Value::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, ReadError> {
         if name == TEMPLATE {
             visitor.visit_newtype_struct(self.expanded()?.template.as_str().into_deserializer())
         } else {
@@ -136,31 +149,31 @@ impl<'de> Deserializer<'de> for &Node {
         }
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         let items: Vec<_> = match &self.value {
             Value::List(items) => items.iter().enumerate().map(|(index, item)| (Some(index), item)).collect(),
             Value::Null => Vec::new(),
             _ => vec![(None, self)],
         };
-        visitor.visit_seq(Items(items.into_iter()))
+        visitor.visit_seq(ListReader(items.into_iter()))
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         match &self.value {
-            Value::Map(members) => visitor.visit_map(Members { members, next: 0 }),
-            Value::Null => visitor.visit_map(Members { members: &[], next: 0 }),
+            Value::Map(members) => visitor.visit_map(MapReader { members, next: 0 }),
+            Value::Null => visitor.visit_map(MapReader { members: &[], next: 0 }),
             _ => Err(de::Error::custom("it takes settings of its own; write them as `{ name: value }`")),
         }
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, known: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, known: &[&str], visitor: V) -> Result<V::Value, ReadError> {
         if matches!(self.value, Value::Scalar(_) | Value::List(_)) {
             return Err(de::Error::custom(format!("write it as a map of these settings: {}", known.join(", "))));
         }
         self.deserialize_map(visitor)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, ReadError> {
         visitor.visit_enum(self.expanded()?.text.as_str().into_deserializer())
     }
 
@@ -169,32 +182,32 @@ impl<'de> Deserializer<'de> for &Node {
     }
 }
 
-struct Items<'a>(std::vec::IntoIter<(Option<usize>, &'a Node)>);
+struct ListReader<'a>(std::vec::IntoIter<(Option<usize>, &'a Node)>);
 
-impl<'de> de::SeqAccess<'de> for Items<'_> {
-    type Error = Error;
+impl<'de> de::SeqAccess<'de> for ListReader<'_> {
+    type Error = ReadError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
         self.0.next().map(|(index, item)| seed.deserialize(item).map_err(|error| error.under(index))).transpose()
     }
 }
 
-struct Members<'a> {
+struct MapReader<'a> {
     members: &'a [(String, Node)],
     next: usize,
 }
 
-impl<'de> de::MapAccess<'de> for Members<'_> {
-    type Error = Error;
+impl<'de> de::MapAccess<'de> for MapReader<'_> {
+    type Error = ReadError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
         let Some((name, _)) = self.members.get(self.next) else { return Ok(None) };
         seed.deserialize(name.as_str().into_deserializer())
             .map(Some)
-            .map_err(|error: Error| error.under(Some(self.next)))
+            .map_err(|error: ReadError| error.under(Some(self.next)))
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ReadError> {
         let index = self.next;
         self.next += 1;
         seed.deserialize(&self.members[index].1).map_err(|error| error.under(Some(index)))

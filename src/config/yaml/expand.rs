@@ -5,7 +5,7 @@ use crate::template::escape_braces;
 #[derive(Clone, Debug, Default)]
 pub struct Expanded {
     pub text: String,
-    /// The same for use as a template: braces in a secret are not placeholders.
+    /// The text with the expanded values' braces escaped, so that a template does not take them for its own.
     pub template: String,
 }
 
@@ -38,6 +38,7 @@ pub fn expand(mut rest: &str) -> Result<Expanded, String> {
     Ok(expanded)
 }
 
+/// The value of an environment variable, or the content of a file.
 fn fetch(name: &str) -> Result<String, String> {
     let (value, if_empty) = match name.strip_prefix("file:") {
         // A fuzzer must not open whichever file it happens to spell.
@@ -48,8 +49,11 @@ fn fetch(name: &str) -> Result<String, String> {
             (line.to_owned(), format!("the file {path} is empty; put the value in it"))
         }
         None => {
-            let value = std::env::var(name).unwrap_or_default();
-            (value, format!("the environment variable {name} is unset or empty; set it"))
+            let if_empty = match name.split('.').next() {
+                Some("each") => format!("`${{{name}}}` needs a `for_each` on its route"),
+                _ => format!("the environment variable {name} is unset or empty; set it"),
+            };
+            (std::env::var(name).unwrap_or_default(), if_empty)
         }
     };
     if value.trim().is_empty() { Err(if_empty) } else { Ok(value) }
