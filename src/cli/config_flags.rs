@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 
 use super::{CliError, Result};
-use crate::config::{Config, Override, Sources};
+use crate::config::{Config, ConfigLoader, Override};
 
 const USAGE_HINT: &str = "Say what to guard, in one of these ways:
   oncegate serve --upstream URL --path /articles     POSTs to a path, keyed on the body's alias
@@ -64,7 +64,7 @@ impl ConfigFlags {
         Ok(config)
     }
 
-    fn sources(&self) -> Sources {
+    fn sources(&self) -> ConfigLoader {
         let flags = [
             ("--upstream", "upstream.url", &self.upstream),
             ("--preset", "preset", &self.preset),
@@ -78,7 +78,7 @@ impl ConfigFlags {
         let overrides = flags
             .into_iter()
             .filter_map(|(flag, setting, value)| Some(Override { flag, setting, value: value.clone()? }));
-        Sources {
+        ConfigLoader {
             file: self.config.clone(),
             overrides: overrides.collect(),
             paths: self.path.clone(),

@@ -1,11 +1,11 @@
-//! What fields of a CMS's record must show: the form of `match`, `verify`, `confirm` and `gone_if`.
+//! What the fields of a resource must show: the syntax of `match`, `verify`, `confirm` and `gone_if`.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::shapes::TextOrMap;
+use super::serde_helpers::TextOrMap;
 use crate::{document::FieldPath, ledger::Compare, template::Template};
 
 pub type Expectations = BTreeMap<FieldPath, Expect>;
@@ -16,9 +16,9 @@ pub type Expectations = BTreeMap<FieldPath, Expect>;
 pub struct Expect {
     pub compare: Compare,
     pub value: Template,
-    /// Other values that will do.
+    /// Other values that also pass.
     pub alternatives: Vec<String>,
-    /// The check applies only when this is present.
+    /// The check applies only when this value is present.
     pub condition: Option<Template>,
 }
 

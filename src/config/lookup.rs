@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Expectations, Regex, Span, Status};
+use super::{Expectations, HumanDuration, Regex, Status};
 use crate::{
     document::FieldPath,
     ledger::{AbsentFor, OnAbsent},
     template::Template,
 };
 
-pub const LOOKUP_TIMEOUT: Span = Span::seconds(15);
+pub const LOOKUP_TIMEOUT: HumanDuration = HumanDuration::seconds(15);
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -62,12 +62,12 @@ pub struct Lookup {
     pub unstable_if: Vec<Condition>,
     /// The longest that the CMS can go on working on a request, or take to show its record.
     #[serde(default = "default_settle")]
-    pub settle: Span,
+    pub settle: HumanDuration,
     /// After an empty lookup and `settle`: `hold` for an operator, or `resend`. By default `resend` if the route stamps.
     pub on_absent: Option<OnAbsent>,
     /// How long to wait for the lookup's answer, within `upstream.timeout`.
     #[serde(default = "default_timeout")]
-    pub timeout: Span,
+    pub timeout: HumanDuration,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -125,7 +125,7 @@ pub struct Recheck {
     pub gone_if: Expectations,
     /// How long after it was last confirmed a record is taken to exist, unless a DELETE has passed.
     #[serde(default = "default_after")]
-    pub after: Span,
+    pub after: HumanDuration,
 }
 
 fn default_url() -> Template {
@@ -140,11 +140,11 @@ fn yes() -> bool {
     true
 }
 
-fn default_settle() -> Span {
-    Span::seconds(60)
+fn default_settle() -> HumanDuration {
+    HumanDuration::seconds(60)
 }
 
-fn default_timeout() -> Span {
+fn default_timeout() -> HumanDuration {
     LOOKUP_TIMEOUT
 }
 
@@ -152,8 +152,8 @@ fn default_gone_status() -> Vec<Status> {
     vec![Status::Exact(404), Status::Exact(410)]
 }
 
-fn default_after() -> Span {
-    Span::seconds(10)
+fn default_after() -> HumanDuration {
+    HumanDuration::seconds(10)
 }
 
 impl Stamp {

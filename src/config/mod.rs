@@ -1,8 +1,8 @@
 //! YAML in, a compiled plan for each route out.
 
 mod defaults;
-mod diagnostics;
 mod expect;
+mod loader;
 mod lookup;
 mod once;
 mod plan;
@@ -11,23 +11,24 @@ mod presets;
 mod reference;
 mod route;
 mod rule;
+mod scalars;
 mod schema;
+mod serde_helpers;
 mod settings;
-mod shapes;
 mod shorthands;
-mod sources;
 mod status;
 #[cfg(test)]
 mod tests;
-mod text;
 mod url;
 mod validate;
+mod validator;
 mod webhook;
 mod yaml;
 
 use std::{path::PathBuf, sync::Arc};
 
 pub use expect::Expectations;
+pub use loader::{ConfigLoader, Override, read_setting};
 pub use lookup::{Condition, LookupReply, Stamp};
 use lookup::{Lookup, Recheck};
 use once::Once;
@@ -37,13 +38,12 @@ pub use presets::Preset;
 pub use route::Retry;
 use route::{ActionSettings, RouteSettings};
 pub use rule::{PathPattern, Rule, Segment};
+pub use scalars::{Address, HumanDuration, Regex, Retention, Secret, Size};
 pub use schema::schema;
 pub use settings::{AdminSettings, Config, Limits, Mode, StoreSettings, UpstreamSettings};
-pub use sources::{Override, Sources, read_setting};
 pub use status::{AnswerRule, Status};
 #[cfg(test)]
 pub use tests::sample_webhook;
-pub use text::{Address, Regex, Retention, Secret, Size, Span};
 pub use url::Url;
 use webhook::Webhook;
 pub use webhook::{Deliver, EventFields, WebhookPlan};
@@ -57,12 +57,12 @@ pub type SharedConfig = Arc<arc_swap::ArcSwap<Config>>;
 pub enum ConfigError {
     #[error("cannot read the configuration {}: {}", .0.display(), .1)]
     Unreadable(PathBuf, String),
-    #[error("the configuration has {}:{}", count(.0), .0.iter().map(|mistake| format!("\n  {mistake}")).collect::<String>())]
+    #[error("the configuration has {}:{}", count(.0), .0.iter().map(|diagnostic| format!("\n  {diagnostic}")).collect::<String>())]
     Invalid(Vec<yaml::Diagnostic>),
 }
 
-fn count(mistakes: &[yaml::Diagnostic]) -> String {
-    if mistakes.len() == 1 { "a problem".into() } else { format!("{} problems", mistakes.len()) }
+fn count(diagnostics: &[yaml::Diagnostic]) -> String {
+    if diagnostics.len() == 1 { "a problem".into() } else { format!("{} problems", diagnostics.len()) }
 }
 
 impl Config {

@@ -1,11 +1,11 @@
-//! The settings of a `once` route, and of `idempotency_key`, which is one in short.
+//! The settings of a `once` route, and of `idempotency_key`, which is a `once` route with fewer settings.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{AnswerRule, Expectations, Lookup, Recheck, Retention, Span, Stamp, Status};
+use super::{AnswerRule, Expectations, HumanDuration, Lookup, Recheck, Retention, Stamp, Status};
 use crate::{
     ledger::OnMismatch,
     template::{Source, Template},
@@ -33,7 +33,7 @@ pub struct Once {
     #[serde(deserialize_with = "read_sources")]
     pub ignore: Vec<Source>,
     /// How long a duplicate waits for the first request.
-    pub wait: Span,
+    pub wait: HumanDuration,
     /// How long a key is kept.
     pub retention: Retention,
     /// The record's URL; by default `{response.url|response.link|response.header.location}`. If you set it, an answer without it is no success.
@@ -103,7 +103,7 @@ impl Default for Once {
             on_missing_key: OnMissingKey::Reject,
             on_mismatch: OnMismatch::Replay,
             ignore: Vec::new(),
-            wait: Span::seconds(30),
+            wait: HumanDuration::seconds(30),
             retention: Retention(None),
             url: None,
             id: Template::built_in("{response.id}"),
@@ -128,7 +128,7 @@ pub struct IdempotencyKey {
     /// How long a key is kept.
     pub retention: Retention,
     /// As on a `once` route.
-    pub wait: Span,
+    pub wait: HumanDuration,
     /// As on a `once` route.
     pub created: Option<Vec<AnswerRule>>,
     /// As on a `once` route.

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
-    AnswerRule, Condition, ErrorStyle, Expectations, LookupReply, OnMissingKey, PathPattern, Regex, Retention, Retry,
-    Rule, Span, Stamp, Status, WebhookPlan,
+    AnswerRule, Condition, ErrorStyle, Expectations, HumanDuration, LookupReply, OnMissingKey, PathPattern, Regex,
+    Retention, Retry, Rule, Stamp, Status, WebhookPlan,
     lookup::{LOOKUP_TIMEOUT, Lookup, Recheck},
     once::{IdempotencyKey, KEYED_ROUTE, Once},
     route::{ActionSettings, RouteSettings},
@@ -40,7 +40,7 @@ pub struct OncePlan {
     pub answer: AnswerPlan,
     /// What the ledger needs to know of the route.
     pub policy: Policy,
-    pub wait: Span,
+    pub wait: HumanDuration,
     pub retention: Retention,
     pub errors: ErrorStyle,
     pub stamp: Option<Stamp>,

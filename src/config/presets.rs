@@ -3,7 +3,7 @@
 pub struct Preset {
     pub name: &'static str,
     pub yaml: &'static str,
-    /// The endpoint differs from site to site, and the file's path is only an example.
+    /// The endpoint differs from site to site, so the user must give it. The `path` in the YAML is only an example.
     pub needs_path: bool,
 }
 

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, fmt::Write, path::Path};
 
 use serde_json::Value;
 
-use super::{Sources, schema::expanded_schema};
+use super::{ConfigLoader, schema::expanded_schema};
 
 const HEADING: &str =
     "# Settings\n\nGenerated from the configuration's types. [Configuration](configuration.md) explains the syntax.\n";
@@ -29,7 +29,8 @@ fn whole_configurations_in_the_docs_are_valid() {
     assert!(examples.len() >= 2);
     let variable = regex::Regex::new(r"\$\{[^}]*\}").unwrap();
     for example in examples {
-        if let Err(error) = Sources::default().load_text("example", &variable.replace_all(example, "bWFkZS11cA==")) {
+        if let Err(error) = ConfigLoader::default().load_text("example", &variable.replace_all(example, "bWFkZS11cA=="))
+        {
             panic!("{error}\n{example}");
         }
     }
@@ -45,22 +46,22 @@ fn reference() -> String {
         write!(page, "\n## {title}\n\n| Setting | Default | Meaning |\n|---|---|---|\n").unwrap();
         let mut nested = Vec::new();
         for (name, setting) in group["properties"].as_object().unwrap() {
-            let shapes = shapes(&root, setting);
+            let forms = forms(&root, setting);
             let is_required =
                 group["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into()));
             let default = if is_required { "required".into() } else { default(&setting["default"]) };
             let meaning = setting["description"].as_str().unwrap_or_else(|| panic!("{path}.{name} has no doc comment"));
-            let mut row = format!("{}{}", meaning.replace('\n', " "), choices(&shapes));
-            for shape in shapes.into_iter().filter(|shape| shape["properties"].is_object()) {
+            let mut row = format!("{}{}", meaning.replace('\n', " "), choices(&forms));
+            for form in forms.into_iter().filter(|form| form["properties"].is_object()) {
                 let own = format!("{path}.{name}").trim_start_matches('.').to_owned();
-                match seen.iter().find(|(_, known)| *known == shape) {
+                match seen.iter().find(|(_, known)| *known == form) {
                     Some((first, _)) if *first == own => {}
                     Some((first, _)) => {
                         write!(row, " It takes what [`{first}`](#{}) does.", first.replace('.', "")).unwrap()
                     }
                     None => {
-                        seen.push((own.clone(), shape));
-                        nested.push((own, shape));
+                        seen.push((own.clone(), form));
+                        nested.push((own, form));
                     }
                 }
             }
@@ -72,17 +73,16 @@ fn reference() -> String {
 }
 
 /// Every form that a setting, or an item in it, can take.
-fn shapes<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
+fn forms<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
     let referenced = schema["$ref"].as_str().and_then(|reference| root.pointer(&reference[1..]));
     let alternatives = ["anyOf", "oneOf"].into_iter().filter_map(|word| schema[word].as_array()).flatten();
     let contents = [&schema["items"], &schema["additionalProperties"]].into_iter().filter(|inner| inner.is_object());
-    let inner = referenced.into_iter().chain(alternatives).chain(contents).flat_map(|inner| shapes(root, inner));
+    let inner = referenced.into_iter().chain(alternatives).chain(contents).flat_map(|inner| forms(root, inner));
     std::iter::once(schema).chain(inner).collect()
 }
 
-fn choices(shapes: &[&Value]) -> String {
-    let values =
-        shapes.iter().flat_map(|shape| shape["enum"].as_array().into_iter().flatten().chain([&shape["const"]]));
+fn choices(forms: &[&Value]) -> String {
+    let values = forms.iter().flat_map(|form| form["enum"].as_array().into_iter().flatten().chain([&form["const"]]));
     let names: Vec<_> = values.filter_map(Value::as_str).map(|name| format!("`{name}`")).collect();
     if names.is_empty() { String::new() } else { format!(" One of {}.", names.join(", ")) }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Once, Rule, Span, Webhook, defaults::fill_in_defaults, shapes::OneOrMany};
+use super::{HumanDuration, Once, Rule, Webhook, defaults::fill_in_defaults, serde_helpers::OneOrMany};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenRoute")]
@@ -59,14 +59,18 @@ pub struct Retry {
     /// Sends in all, the first included.
     pub attempts: u32,
     /// The delay before the first repeat. It doubles each time, with jitter.
-    pub backoff: Span,
+    pub backoff: HumanDuration,
     /// The longest delay. An answer whose `Retry-After` asks for more goes to the client.
-    pub max_backoff: Span,
+    pub max_backoff: HumanDuration,
 }
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { attempts: 3, backoff: Span(std::time::Duration::from_millis(200)), max_backoff: Span::seconds(10) }
+        Self {
+            attempts: 3,
+            backoff: HumanDuration(std::time::Duration::from_millis(200)),
+            max_backoff: HumanDuration::seconds(10),
+        }
     }
 }
 

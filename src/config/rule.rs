@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Regex, shapes::OneOrMany, text::text_setting};
+use super::{Regex, scalars::text_setting, serde_helpers::OneOrMany};
 use crate::template::Choice;
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -1,11 +1,11 @@
-//! The top level of the configuration. The doc comments here and beside become the reference.
+//! The top level of the configuration. The doc comments of all settings become `docs/settings.md`.
 
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, IdempotencyKey, Route, RouteSettings, Secret, Size, Span, Url};
+use super::{Address, HumanDuration, IdempotencyKey, Route, RouteSettings, Secret, Size, Url};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -95,15 +95,15 @@ pub struct UpstreamSettings {
     pub url: Url,
     /// How long the gate listens for an answer.
     #[serde(default = "default_timeout")]
-    pub timeout: Span,
+    pub timeout: HumanDuration,
     /// The Host header to send. By default the client's, or an https upstream's own.
     pub host: Option<String>,
     /// PEM certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,
 }
 
-fn default_timeout() -> Span {
-    Span::seconds(120)
+fn default_timeout() -> HumanDuration {
+    HumanDuration::seconds(120)
 }
 
 impl UpstreamSettings {
@@ -120,12 +120,12 @@ pub struct StoreSettings {
     /// The URL of a PostgreSQL database that several gates can share.
     pub postgres: Option<Secret>,
     /// With `postgres`: how long a silent gate's claims stand before they turn `unknown`.
-    pub lease: Span,
+    pub lease: HumanDuration,
 }
 
 impl Default for StoreSettings {
     fn default() -> Self {
-        Self { sled: None, postgres: None, lease: Span::seconds(15) }
+        Self { sled: None, postgres: None, lease: HumanDuration::seconds(15) }
     }
 }
 
@@ -135,11 +135,11 @@ pub struct Limits {
     /// The largest guarded body, before and after decompression.
     pub body: Size,
     /// How long a guarded body may take to arrive, and how long any other may stall.
-    pub body_timeout: Span,
+    pub body_timeout: HumanDuration,
     /// How long a new connection may take to send its request's header.
-    pub header_timeout: Span,
+    pub header_timeout: HumanDuration,
     /// How long a used connection may take to send the next header.
-    pub idle_timeout: Span,
+    pub idle_timeout: HumanDuration,
     /// The largest answer that is stored whole. A larger one is replayed as `{"url": ...}`.
     pub stored_answer: Size,
     /// The total in memory of guarded bodies and their copies, large replays and long headers. Never less than twice `body`.
@@ -157,9 +157,9 @@ impl Default for Limits {
         let count = |count| NonZeroUsize::new(count).expect("the defaults are above zero");
         Self {
             body: Size::mebibytes(16),
-            body_timeout: Span::seconds(60),
-            header_timeout: Span::seconds(10),
-            idle_timeout: Span::seconds(75),
+            body_timeout: HumanDuration::seconds(60),
+            header_timeout: HumanDuration::seconds(10),
+            idle_timeout: HumanDuration::seconds(75),
             stored_answer: Size::mebibytes(2),
             buffered: Size::mebibytes(64),
             in_flight: count(4096),

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    shapes::{OneOrMany, TextOrMap},
-    text::text_setting,
+    scalars::text_setting,
+    serde_helpers::{OneOrMany, TextOrMap},
 };
 use crate::{
     document::{FieldPath, Json},
@@ -34,7 +34,7 @@ struct StatusWithFields {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Exact(u16),
-    /// The first digit.
+    /// The first digit, as in `4xx`.
     Class(u16),
 }
 
@@ -45,7 +45,7 @@ impl AnswerRule {
         Self(StatusWithFields { status: vec![status], fields: BTreeMap::new() })
     }
 
-    /// Orders the rules that fit one answer: a test of fields says more than a status, and a status more than a class.
+    /// Ranks the rules that fit one answer: a test of fields beats an exact status, which beats a class.
     pub fn precision(&self, status: u16) -> (bool, bool) {
         (!self.0.fields.is_empty(), self.0.status.contains(&Status::Exact(status)))
     }

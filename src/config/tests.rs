@@ -1,7 +1,7 @@
 use super::{presets::PRESETS, *};
 
 fn load(text: &str) -> Result<Config, String> {
-    Sources::default().load_text("gate.yaml", text).map_err(|error| error.to_string())
+    ConfigLoader::default().load_text("gate.yaml", text).map_err(|error| error.to_string())
 }
 
 /// A route called `hooks`, with the defaults.

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use http::Uri;
 
-use super::text::text_setting;
+use super::scalars::text_setting;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Url {
@@ -33,17 +33,14 @@ impl FromStr for Url {
             return Err("take the user name and password out of the URL; clients send their own credentials");
         }
         let tls = scheme == "https";
-        let port = match authority.port_u16() {
-            None if authority.as_str() == authority.host() => {
-                if tls {
-                    443
-                } else {
-                    80
-                }
-            }
-            port => port.ok_or("its port must be a number up to 65535")?,
-        };
-        let host = Some(authority.host().trim_matches(['[', ']'])).filter(|host| !host.is_empty()).ok_or(REMEDY)?;
+        let has_port = authority.as_str() != authority.host();
+        let default_port = if tls { 443 } else { 80 };
+        let port =
+            if has_port { authority.port_u16().ok_or("its port must be a number up to 65535")? } else { default_port };
+        let host = authority.host().trim_matches(['[', ']']);
+        if host.is_empty() {
+            return Err(REMEDY);
+        }
         let target = uri.path_and_query().map(|target| target.to_string()).filter(|target| target != "/");
         Ok(Self { tls, host: host.to_owned(), port, authority: authority.to_string(), target })
     }

@@ -1,4 +1,4 @@
-//! Mistakes that no single value shows: settings that contradict each other, or would leave a route unsafe.
+//! Finds the errors that no single value shows: settings that contradict each other, or would leave a route unsafe.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{
     ActionSettings, AnswerRule, Config, IdempotencyKey, KEYED_ROUTE, Lookup, Once, RouteSettings,
-    diagnostics::{Diagnostics, NAMES, REQUEST},
+    validator::{KEY_VALUES, REQUEST_VALUES, Validator},
 };
 use crate::{
     ledger::OnMismatch,
@@ -15,71 +15,68 @@ use crate::{
     template::{Source, Template},
 };
 
-pub fn validate(config: &Config) -> Diagnostics {
-    let mut diagnostics = Diagnostics::default();
-    check_settings(config, &mut diagnostics);
+pub fn validate(config: &Config) -> Validator {
+    let mut validator = Validator::default();
+    check_settings(config, &mut validator);
     if let keyed @ IdempotencyKey { enabled: true, .. } = &config.idempotency_key {
-        check_replays(keyed.caller_headers.as_deref(), keyed.created.as_deref(), "idempotency_key", &mut diagnostics);
+        check_shared_settings(
+            keyed.caller_headers.as_deref(),
+            keyed.created.as_deref(),
+            "idempotency_key",
+            &mut validator,
+        );
     }
     let (mut names, mut key_names) = (HashSet::new(), HashSet::new());
     for (index, route) in config.route_settings.iter().enumerate() {
         let at = format!("routes.{index}");
         let is_plain = !route.name.is_empty() && route.name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-        diagnostics.require(is_plain, format!("{at}.name"), "use only letters, digits, `-`, `_` and `.` in the name");
+        validator.require(is_plain, format!("{at}.name"), "use only letters, digits, `-`, `_` and `.` in the name");
         let is_new = names.insert(&route.name) && key_names.insert(route.key_name());
-        diagnostics.require(is_new, format!("{at}.name"), "another route has or had this name; give each its own");
-        diagnostics.require(
+        validator.require(is_new, format!("{at}.name"), "another route has or had this name; give each its own");
+        validator.require(
             ![&route.name, route.key_name()].contains(&KEYED_ROUTE),
             format!("{at}.name"),
             "this name is reserved; choose another",
         );
-        check_rules(route, &at, &mut diagnostics);
+        check_rules(route, &at, &mut validator);
         match &route.action {
-            ActionSettings::Once(once) => check_once(once, route, &format!("{at}.once"), &mut diagnostics),
-            ActionSettings::Webhook(webhook) => webhook.check(route, &format!("{at}.webhook"), &mut diagnostics),
+            ActionSettings::Once(once) => check_once(once, route, &format!("{at}.once"), &mut validator),
+            ActionSettings::Webhook(webhook) => webhook.check(route, &format!("{at}.webhook"), &mut validator),
             ActionSettings::Retry(retry) => {
-                diagnostics.require(
-                    (1..=20).contains(&retry.attempts),
-                    format!("{at}.retry.attempts"),
-                    "write 1 to 20",
-                );
+                validator.require((1..=20).contains(&retry.attempts), format!("{at}.retry.attempts"), "write 1 to 20");
             }
         }
     }
-    diagnostics
+    validator
 }
 
-fn check_settings(config: &Config, diagnostics: &mut Diagnostics) {
+fn check_settings(config: &Config, validator: &mut Validator) {
     let Config { upstream, admin, store, limits, .. } = config;
-    diagnostics.require(upstream.url.target.is_none(), "upstream.url", "take the path out; requests keep their own");
+    validator.require(upstream.url.target.is_none(), "upstream.url", "take the path out; requests keep their own");
     let is_host = |host: &String| host.parse::<http::uri::Authority>().is_ok();
-    diagnostics.require(upstream.host.iter().all(is_host), "upstream.host", "write a host name, such as cms.example");
+    validator.require(upstream.host.iter().all(is_host), "upstream.host", "write a host name, such as cms.example");
     if let Some(file) = &upstream.ca_file {
         let problem = ca_file_problem(file);
-        diagnostics.require(problem.is_none(), "upstream.ca_file", problem.unwrap_or_default());
+        validator.require(problem.is_none(), "upstream.ca_file", problem.unwrap_or_default());
     }
 
     let is_private = admin.token.is_some() || admin.listen.0.ip().is_loopback();
-    diagnostics.require(is_private, "admin.listen", "off loopback the admin API needs a token; set `admin.token`");
+    validator.require(is_private, "admin.listen", "off loopback the admin API needs a token; set `admin.token`");
     let is_sendable = admin.token.iter().all(|token| token.expose().bytes().all(|byte| byte.is_ascii_graphic()));
-    diagnostics.require(is_sendable, "admin.token", "use printable ASCII without spaces or line ends");
+    validator.require(is_sendable, "admin.token", "use printable ASCII without spaces or line ends");
 
-    diagnostics.require(
-        store.sled.is_none() || store.postgres.is_none(),
-        "store",
-        "give `sled` or `postgres`, not both",
-    );
-    diagnostics.require(store.sled.iter().all(|path| !path.as_os_str().is_empty()), "store.sled", "name a directory");
-    diagnostics.positive(store.lease, "store.lease");
+    validator.require(store.sled.is_none() || store.postgres.is_none(), "store", "give `sled` or `postgres`, not both");
+    validator.require(store.sled.iter().all(|path| !path.as_os_str().is_empty()), "store.sled", "name a directory");
+    validator.require_positive(store.lease, "store.lease");
     let is_long_enough = store.postgres.is_none() || store.lease.0 >= SHORTEST_LEASE;
-    diagnostics.require(is_long_enough, "store.lease", format!("make it at least {SHORTEST_LEASE:?}"));
-    diagnostics.positive(upstream.timeout, "upstream.timeout");
-    diagnostics.positive(limits.body_timeout, "limits.body_timeout");
-    diagnostics.positive(limits.header_timeout, "limits.header_timeout");
-    diagnostics.positive(limits.idle_timeout, "limits.idle_timeout");
+    validator.require(is_long_enough, "store.lease", format!("make it at least {SHORTEST_LEASE:?}"));
+    validator.require_positive(upstream.timeout, "upstream.timeout");
+    validator.require_positive(limits.body_timeout, "limits.body_timeout");
+    validator.require_positive(limits.header_timeout, "limits.header_timeout");
+    validator.require_positive(limits.idle_timeout, "limits.idle_timeout");
 }
 
-/// pingora panics on a file that it cannot use.
+/// Why `file` is no usable list of CA certificates. It is checked here because pingora would panic on it.
 pub fn ca_file_problem(file: &std::path::Path) -> Option<String> {
     let certificates = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     match certificates.map(|all| rustls::RootCertStore::empty().add_parsable_certificates(all)) {
@@ -89,14 +86,14 @@ pub fn ca_file_problem(file: &std::path::Path) -> Option<String> {
     }
 }
 
-fn check_rules(route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
-    diagnostics.require(!route.rules.is_empty(), format!("{at}.match"), "give at least one rule");
+fn check_rules(route: &RouteSettings, at: &str, validator: &mut Validator) {
+    validator.require(!route.rules.is_empty(), format!("{at}.match"), "give at least one rule");
     for (index, rule) in route.rules.iter().enumerate() {
         let at = format!("{at}.match.{index}");
-        diagnostics.require(!rule.method.is_empty(), format!("{at}.method"), "give at least one method");
-        diagnostics.require(!rule.path.is_empty() || !rule.query.is_empty(), &at, "`path` is required here; add it");
+        validator.require(!rule.method.is_empty(), format!("{at}.method"), "give at least one method");
+        validator.require(!rule.path.is_empty() || !rule.query.is_empty(), &at, "`path` is required here; add it");
         for name in rule.captures.keys() {
-            diagnostics.require(
+            validator.require(
                 rule.has_capture(name),
                 format!("{at}.captures"),
                 format!("add `{{{name}}}` to the rule's path"),
@@ -105,16 +102,16 @@ fn check_rules(route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
         let mut tested = rule.has.iter().chain(&rule.lacks).flat_map(|choice| choice.sources());
         let are_in_request =
             tested.all(|source| matches!(source, Source::Body(_) | Source::Query(_) | Source::Header(_)));
-        diagnostics.require(are_in_request, &at, "`has` and `lacks` take body.FIELD, query.NAME and header.NAME");
+        validator.require(are_in_request, &at, "`has` and `lacks` take body.FIELD, query.NAME and header.NAME");
     }
 }
 
-fn check_once(once: &Once, route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
+fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Validator) {
     let path = |setting: &str| format!("{at}.{setting}");
     for (template, setting) in [(Some(&once.alias), "alias"), (once.namespace.as_ref(), "namespace")] {
         let Some(template) = template else { continue };
-        diagnostics.values(template, &[REQUEST], route, &path(setting));
-        diagnostics.require(
+        validator.check_template(template, &[REQUEST_VALUES], route, &path(setting));
+        validator.require(
             !template.sources().any(Source::is_plural),
             path(setting),
             "a key needs one value; replace `*` with an index",
@@ -123,62 +120,63 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, diagnostics: &mut Di
     for (template, setting) in stored_templates(once) {
         if let Some(source) = template.sources().find(|source| is_credential(source)) {
             let message = format!("`{source}` is a credential, and this would store it; use {{caller}}");
-            diagnostics.require(false, path(setting), message);
+            validator.require(false, path(setting), message);
         }
     }
     let varies = once.alias.sources().next().is_some();
-    diagnostics.require(
+    validator.require(
         varies,
         path("alias"),
         "every request would have one key; put the value in braces, as in \"{body.alias}\"",
     );
     let are_fields = once.ignore.iter().all(|source| matches!(source, Source::Body(_) | Source::Query(_)));
-    diagnostics.require(are_fields, path("ignore"), "the fingerprint covers only body.FIELD and query.NAME");
-    check_replays(once.caller_headers.as_deref(), once.created.as_deref(), at, diagnostics);
+    validator.require(are_fields, path("ignore"), "the fingerprint covers only body.FIELD and query.NAME");
+    check_shared_settings(once.caller_headers.as_deref(), once.created.as_deref(), at, validator);
     for (template, setting) in once.url.iter().map(|url| (url, "url")).chain([(&once.id, "id")]) {
-        diagnostics.values(template, &[REQUEST, NAMES, &["response"]], route, &path(setting));
+        validator.check_template(template, &[REQUEST_VALUES, KEY_VALUES, &["response"]], route, &path(setting));
     }
-    diagnostics.expectations(&once.confirm, &[REQUEST, NAMES], route, &path("confirm"));
+    validator.check_expectations(&once.confirm, &[REQUEST_VALUES, KEY_VALUES], route, &path("confirm"));
 
     if let Some(lookup) = &once.lookup {
-        let tells_ours = once.on_mismatch == OnMismatch::Replay || !lookup.verify.is_empty() || once.stamp.is_some();
+        let identifies_ours =
+            once.on_mismatch == OnMismatch::Replay || !lookup.verify.is_empty() || once.stamp.is_some();
         let message = "with `on_mismatch: reject` a lookup must tell our record from another; add `verify` or `stamp`";
-        diagnostics.require(tells_ours, path("lookup"), message);
+        validator.require(identifies_ours, path("lookup"), message);
         let message =
             "a lookup would accept the record that `confirm` has just refused; add `verify` for the same fields";
-        diagnostics.require(once.confirm.is_empty() || !lookup.verify.is_empty(), path("lookup"), message);
-        check_lookup(lookup, route, &path("lookup"), diagnostics);
+        validator.require(once.confirm.is_empty() || !lookup.verify.is_empty(), path("lookup"), message);
+        check_lookup(lookup, route, &path("lookup"), validator);
     }
     if let Some(stamp) = &once.stamp {
-        diagnostics.require(
+        validator.require(
             stamp.value.is_some() != stamp.append.is_some(),
             path("stamp"),
             "give either `value` or `append`",
         );
-        diagnostics.require(!stamp.field.is_plural(), path("stamp.field"), "name one field, without `*`");
+        validator.require(!stamp.field.is_plural(), path("stamp.field"), "name one field, without `*`");
         for template in stamp.value.iter().chain(&stamp.append) {
-            diagnostics.values(template, &[REQUEST, NAMES], route, &path("stamp"));
+            validator.check_template(template, &[REQUEST_VALUES, KEY_VALUES], route, &path("stamp"));
         }
     }
     if let Some(recheck) = &once.recheck {
-        diagnostics.target(&recheck.get, &[NAMES, &["id", "path"]], route, &path("recheck.get"));
+        validator.check_target(&recheck.get, &[KEY_VALUES, &["id", "path"]], route, &path("recheck.get"));
         let by_id = recheck.get.sources().any(|source| *source == Source::Id);
-        diagnostics.require(by_id, path("recheck.get"), "ask by `{id}`, or a renamed record would look deleted");
-        diagnostics.absence(&recheck.gone_status, path("recheck.gone_status"));
-        diagnostics.expectations(&recheck.gone_if, &[NAMES, &["id"]], route, &path("recheck.gone_if"));
+        validator.require(by_id, path("recheck.get"), "ask by `{id}`, or a renamed record would look deleted");
+        validator.check_absent_statuses(&recheck.gone_status, path("recheck.gone_status"));
+        validator.check_expectations(&recheck.gone_if, &[KEY_VALUES, &["id"]], route, &path("recheck.gone_if"));
     }
 }
 
-/// The settings that a `once` route shares with `idempotency_key`.
-fn check_replays(
+/// Checks the settings that a `once` route shares with `idempotency_key`.
+fn check_shared_settings(
     caller_headers: Option<&[String]>,
     created: Option<&[AnswerRule]>,
     at: &str,
-    diagnostics: &mut Diagnostics,
+    validator: &mut Validator,
 ) {
     let are_headers = caller_headers.into_iter().flatten().all(|name| name.parse::<HeaderName>().is_ok());
-    diagnostics.require(are_headers, format!("{at}.caller_headers"), "list header names, such as [authorization]");
-    diagnostics.require(
+    validator.require(are_headers, format!("{at}.caller_headers"), "list header names, such as [authorization]");
+    validator.require(
         created.is_none_or(|rules| !rules.is_empty()),
         format!("{at}.created"),
         "list at least one status",
@@ -205,36 +203,32 @@ fn stored_templates(once: &Once) -> Vec<(&Template, &'static str)> {
     stored
 }
 
-/// Only the names that can be nothing else: `X-Site-Key` may well be a namespace.
+/// Only headers that are always credentials count, since one such as `X-Site-Key` may well be a namespace.
 fn is_credential(source: &Source) -> bool {
     matches!(source, Source::Header(name) if ["authorization", "cookie", "x-api-key"].contains(&name.as_str()))
 }
 
-fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
+fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, validator: &mut Validator) {
     let path = |setting: &str| format!("{at}.{setting}");
-    diagnostics.search(&lookup.get, &lookup.matches, &lookup.verify, route, at);
+    validator.check_query(&lookup.get, &lookup.matches, &lookup.verify, route, at);
     if let Some(existing) = &lookup.existing {
-        diagnostics.search(&existing.get, &existing.matches, &existing.verify, route, &path("existing"));
+        validator.check_query(&existing.get, &existing.matches, &existing.verify, route, &path("existing"));
     }
     for template in &lookup.also_absent {
-        diagnostics.target(template, &[REQUEST, NAMES], route, &path("also_absent"));
+        validator.check_target(template, &[REQUEST_VALUES, KEY_VALUES], route, &path("also_absent"));
     }
     for condition in &lookup.unstable_if {
-        diagnostics.values(&condition.value, &[REQUEST, NAMES], route, &path("unstable_if"));
+        validator.check_template(&condition.value, &[REQUEST_VALUES, KEY_VALUES], route, &path("unstable_if"));
     }
-    diagnostics.values(&lookup.url, &[NAMES, &["found"]], route, &path("url"));
-    diagnostics.values(&lookup.id, &[NAMES, &["found"]], route, &path("id"));
+    validator.check_template(&lookup.url, &[KEY_VALUES, &["found"]], route, &path("url"));
+    validator.check_template(&lookup.id, &[KEY_VALUES, &["found"]], route, &path("id"));
     let is_name = lookup.total_header.iter().all(|name| name.parse::<HeaderName>().is_ok());
-    diagnostics.require(is_name, path("total_header"), "write a header name, such as x-total-count");
-    diagnostics.positive(lookup.timeout, path("timeout"));
-    diagnostics.absence(&lookup.absent_status, path("absent_status"));
+    validator.require(is_name, path("total_header"), "write a header name, such as x-total-count");
+    validator.require_positive(lookup.timeout, path("timeout"));
+    validator.check_absent_statuses(&lookup.absent_status, path("absent_status"));
     for (name, value) in &lookup.headers {
         let is_header = name.parse::<HeaderName>().is_ok() && HeaderValue::from_str(&value.to_string()).is_ok();
-        diagnostics.require(
-            is_header,
-            path(&format!("headers.{name}")),
-            "write a header name, and a value on one line",
-        );
-        diagnostics.values(value, &[NAMES], route, &path(&format!("headers.{name}")));
+        validator.require(is_header, path(&format!("headers.{name}")), "write a header name, and a value on one line");
+        validator.check_template(value, &[KEY_VALUES], route, &path(&format!("headers.{name}")));
     }
 }

@@ -11,7 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    RouteSettings, Secret, Size, Span, Url, diagnostics::Diagnostics, shapes::OneOrMany, validate::ca_file_problem,
+    HumanDuration, RouteSettings, Secret, Size, Url, serde_helpers::OneOrMany, validate::ca_file_problem,
+    validator::Validator,
 };
 use crate::{
     signature::{Sender, Signer},
@@ -31,10 +32,10 @@ pub struct Webhook {
     secrets: Vec<Secret>,
     /// How far a signed time may lie from the gate's, in either direction.
     #[serde(default = "default_window")]
-    pub window: Span,
+    pub window: HumanDuration,
     /// How long delivery ids and delivered events are kept. Revision marks are kept this long, and at least 30 days.
     #[serde(default = "default_retention")]
-    pub retention: Span,
+    pub retention: HumanDuration,
     /// The header that carries the signature or the token.
     header: Option<String>,
     /// What is the same in every repeat of an event. `""` if the sender has nothing of the kind.
@@ -57,12 +58,12 @@ pub struct Webhook {
     pub deliver: Deliver,
 }
 
-fn default_window() -> Span {
-    Span::seconds(300)
+fn default_window() -> HumanDuration {
+    HumanDuration::seconds(300)
 }
 
-fn default_retention() -> Span {
-    Span::seconds(7 * DAY)
+fn default_retention() -> HumanDuration {
+    HumanDuration::seconds(7 * DAY)
 }
 
 /// A `webhook` route as the gate runs it.
@@ -73,8 +74,8 @@ pub struct WebhookPlan {
     pub key_name: String,
     pub signer: Signer,
     pub fields: EventFields,
-    pub window: Span,
-    pub retention: Span,
+    pub window: HumanDuration,
+    pub retention: HumanDuration,
     pub queue: Queue,
     pub deliver: Deliver,
 }
@@ -119,15 +120,15 @@ pub struct Deliver {
     /// Deliveries under way at once, for each gate.
     pub concurrency: NonZeroUsize,
     /// How long the gate listens for the handler's answer. By default `upstream.timeout`.
-    pub timeout: Option<Span>,
+    pub timeout: Option<HumanDuration>,
     /// The delay before the first repeat. It doubles each time, with jitter.
-    pub backoff: Span,
+    pub backoff: HumanDuration,
     /// The longest delay, whatever the handler's `Retry-After` asks for.
-    pub max_backoff: Span,
+    pub max_backoff: HumanDuration,
     /// An event that still fails this long after it was queued is dead.
-    pub give_up_after: Span,
+    pub give_up_after: HumanDuration,
     /// How long an entry's next event waits after an attempt that the handler may still be working on.
-    pub settle: Span,
+    pub settle: HumanDuration,
 }
 
 impl Default for Deliver {
@@ -138,10 +139,10 @@ impl Default for Deliver {
             headers: BTreeMap::new(),
             concurrency: NonZeroUsize::new(8).expect("it is above zero"),
             timeout: None,
-            backoff: Span::seconds(1),
-            max_backoff: Span::seconds(600),
-            give_up_after: Span::seconds(3 * DAY),
-            settle: Span::seconds(10),
+            backoff: HumanDuration::seconds(1),
+            max_backoff: HumanDuration::seconds(600),
+            give_up_after: HumanDuration::seconds(3 * DAY),
+            settle: HumanDuration::seconds(10),
         }
     }
 }
@@ -167,35 +168,35 @@ impl Webhook {
 
     fn fields(&self) -> EventFields {
         let profile = self.sender.profile();
-        let or = |written: &Option<Template>, default| {
+        let or_default = |written: &Option<Template>, default| {
             let template = written.clone().unwrap_or_else(|| Template::built_in(default));
-            Some(template).filter(|template| !template.to_string().is_empty())
+            if template.to_string().is_empty() { None } else { Some(template) }
         };
         let default_removals = || profile.removals.iter().map(|&name| name.to_owned()).collect();
         EventFields {
-            delivery_id: or(&self.delivery_id, profile.delivery_id),
-            entry: or(&self.entry, profile.entry),
-            scope: or(&self.scope, profile.scope),
-            revision: or(&self.revision, profile.revision),
-            event: or(&self.event, profile.event),
+            delivery_id: or_default(&self.delivery_id, profile.delivery_id),
+            entry: or_default(&self.entry, profile.entry),
+            scope: or_default(&self.scope, profile.scope),
+            revision: or_default(&self.revision, profile.revision),
+            event: or_default(&self.event, profile.event),
             removals: self.removals.clone().unwrap_or_else(default_removals),
             event_names_kind: profile.event_names_kind && self.entry.is_none(),
         }
     }
 
-    pub(super) fn check(&self, route: &RouteSettings, at: &str, diagnostics: &mut Diagnostics) {
+    pub(super) fn check(&self, route: &RouteSettings, at: &str, validator: &mut Validator) {
         let path = |setting: &str| format!("{at}.{setting}");
-        diagnostics.require(!self.secrets.is_empty(), path("secrets"), "give at least one secret");
+        validator.require(!self.secrets.is_empty(), path("secrets"), "give at least one secret");
         for (index, secret) in self.secrets.iter().enumerate() {
             let fault = Signer::key(self.sender.profile().scheme, secret.expose()).err();
-            diagnostics.require(
+            validator.require(
                 fault.is_none(),
                 path("secrets"),
                 format!("secret {} {}", index + 1, fault.unwrap_or("")),
             );
         }
         let is_header = self.header.iter().all(|name| name.parse::<HeaderName>().is_ok());
-        diagnostics.require(is_header, path("header"), "write a header name, such as x-cms-signature");
+        validator.require(is_header, path("header"), "write a header name, such as x-cms-signature");
 
         let EventFields { delivery_id, entry, scope, revision, event, .. } = &self.fields();
         let named = [
@@ -206,31 +207,35 @@ impl Webhook {
             (event, "event"),
         ];
         for (template, setting) in named.iter().filter_map(|(template, setting)| Some((template.as_ref()?, *setting))) {
-            diagnostics.values(template, &[&["body", "query", "header", "path", "host"]], route, &path(setting));
+            validator.check_template(template, &[&["body", "query", "header", "path", "host"]], route, &path(setting));
             let varies = template.sources().any(|source| !matches!(source, Source::Literal(_)));
             let message = "every event would have the same; put the value in braces, or write \"\" for none";
-            diagnostics.require(varies || !matches!(setting, "delivery_id" | "revision"), path(setting), message);
+            validator.require(varies || !matches!(setting, "delivery_id" | "revision"), path(setting), message);
         }
         let can_fall_back =
             delivery_id.iter().flat_map(Template::sources).any(|source| matches!(source, Source::Literal(_)));
         let message = "events without an id would all be duplicates of the first; take the quoted text out";
-        diagnostics.require(!can_fall_back, path("delivery_id"), message);
+        validator.require(!can_fall_back, path("delivery_id"), message);
 
         let Deliver { url, ca_file, headers, timeout, backoff, max_backoff, give_up_after, .. } = &self.deliver;
-        diagnostics.positive(self.window, path("window"));
-        diagnostics.positive(self.retention, path("retention"));
-        diagnostics.positive(*backoff, path("deliver.backoff"));
-        diagnostics.positive(*max_backoff, path("deliver.max_backoff"));
-        diagnostics.positive(*give_up_after, path("deliver.give_up_after"));
-        timeout.iter().for_each(|timeout| diagnostics.positive(*timeout, path("deliver.timeout")));
+        validator.require_positive(self.window, path("window"));
+        validator.require_positive(self.retention, path("retention"));
+        validator.require_positive(*backoff, path("deliver.backoff"));
+        validator.require_positive(*max_backoff, path("deliver.max_backoff"));
+        validator.require_positive(*give_up_after, path("deliver.give_up_after"));
+        if let Some(timeout) = timeout {
+            validator.require_positive(*timeout, path("deliver.timeout"));
+        }
         if let Some(file) = ca_file {
-            let unused = url.is_none().then(|| "it goes with `url`; for the upstream, set `upstream.ca_file`".into());
-            let problem = unused.or_else(|| ca_file_problem(file));
-            diagnostics.require(problem.is_none(), path("deliver.ca_file"), problem.unwrap_or_default());
+            let problem = match url {
+                Some(_) => ca_file_problem(file),
+                None => Some("it goes with `url`; for the upstream, set `upstream.ca_file`".into()),
+            };
+            validator.require(problem.is_none(), path("deliver.ca_file"), problem.unwrap_or_default());
         }
         for (name, value) in headers {
             let is_header = name.parse::<HeaderName>().is_ok() && HeaderValue::from_str(value.expose()).is_ok();
-            diagnostics.require(
+            validator.require(
                 is_header,
                 path(&format!("deliver.headers.{name}")),
                 "write a header name, and a value on one line",

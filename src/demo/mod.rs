@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, Method};
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Override, Sources, UpstreamSettings},
+    config::{ConfigLoader, Override, UpstreamSettings},
     server::Gate,
     upstream::{Answer, Outgoing, Upstream},
 };
@@ -50,8 +50,9 @@ impl Demo {
         let data = std::env::temp_dir().join(format!("oncegate-demo-{:016x}", fastrand::u64(..)));
         let overrides = [("upstream.url", format!("http://{cms_address}")), ("store.sled", data.display().to_string())];
         let overrides = overrides.map(|(setting, value)| Override { flag: "demo", setting, value }).into();
-        let config =
-            Sources { overrides, ..Sources::default() }.load_text("demo", CONFIG).map_err(|error| error.to_string())?;
+        let config = ConfigLoader { overrides, ..ConfigLoader::default() }
+            .load_text("demo", CONFIG)
+            .map_err(|error| error.to_string())?;
         let gate = Gate::start(config).await.map_err(|error| error.to_string())?;
         Ok(Self { cms, cms_address, gate, data })
     }

@@ -5,7 +5,7 @@ use std::{iter::Cycle, path::Path, time::Duration, vec::IntoIter};
 use bytes::Bytes;
 
 use crate::{
-    config::{Config, Sources},
+    config::{Config, ConfigLoader},
     ledger::{
         Attempt, AttemptId, Caller, Change, Fingerprint, Key, KeyMetadata, KeyRecord, ResourceRef, SendOutcome,
         StoredAnswer,
@@ -29,7 +29,7 @@ impl RequestBench {
         let content = PARAGRAPH.repeat(size / PARAGRAPH.len());
         let body =
             |alias| serde_json::json!({ "content": content, "namespace": "blog", "alias": alias }).to_string().into();
-        let sources = Sources { paths: vec!["/articles".into()], ..Sources::default() };
+        let sources = ConfigLoader { paths: vec!["/articles".into()], ..ConfigLoader::default() };
         let config = sources.load_text("bench", "upstream: { url: 'http://cms' }").expect("a valid configuration");
         Self { config, bodies: (0..different).map(body).collect::<Vec<_>>().into_iter().cycle() }
     }

@@ -19,7 +19,7 @@ async fn a_route_without_match_adjusts_the_presets_and_keeps_the_rest() {
 }
 
 #[tokio::test]
-async fn a_mistake_in_an_adjustment_is_shown_at_its_own_line() {
+async fn an_error_in_an_adjustment_is_shown_at_its_own_line() {
     let config = "preset: wordpress\nroutes:\n- name: wordpress-posts\n  once:\n    lookup: { settle: 5 }";
     let checked = Gate::to("http://127.0.0.1:1").config(config).run(&["check", "--config", "oncegate.yaml"]).await;
     checked.assert_exit(2).assert_mentions("oncegate.yaml:5: routes[0].once.lookup.settle");

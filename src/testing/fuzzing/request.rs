@@ -6,7 +6,7 @@ use http::Method;
 
 use super::parse_message;
 use crate::{
-    config::{Config, Size, Sources},
+    config::{Config, ConfigLoader, Size},
     document::{FieldPath, Json},
     ledger::{Check, Compare},
     once::{GuardedRequest, identify},
@@ -80,7 +80,7 @@ fn assert_stamp_is_readable(request: &Request, field: &FieldPath, placement: Pla
 /// The input is an HTTP request whose lines end in a line feed, and whose first line has no version.
 pub fn head(input: &[u8]) {
     static ROUTES: LazyLock<Arc<Config>> =
-        LazyLock::new(|| Sources::default().load_text("gate.yaml", CONFIG).expect("it is valid").into());
+        LazyLock::new(|| ConfigLoader::default().load_text("gate.yaml", CONFIG).expect("it is valid").into());
 
     let (line, headers, sent) = parse_message(input);
     let Some((method, target)) = memchr::memchr(b' ', line).map(|at| (&line[..at], &line[at + 1..])) else { return };

@@ -1,7 +1,7 @@
 //! Configuration files, and the small languages inside them.
 
 use crate::{
-    config::{PathPattern, Sources},
+    config::{ConfigLoader, PathPattern},
     document::Field,
     template::{Source, Template, Values},
 };
@@ -9,7 +9,7 @@ use crate::{
 /// The text is read as a file, and its first line as a template and as a path pattern.
 pub fn config(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
-    if let Err(error) = Sources::default().load_text("gate.yaml", text) {
+    if let Err(error) = ConfigLoader::default().load_text("gate.yaml", text) {
         assert!(error.to_string().lines().count() > 1, "a refusal names no problem");
     }
     let line = text.lines().next().unwrap_or_default();

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::{
-    config::{Config, Size, Sources},
+    config::{Config, ConfigLoader, Size},
     once::{Identity, identify},
     request::{Head, Request},
     route,
@@ -16,7 +16,7 @@ pub fn config(once: &str) -> Config {
         "upstream: {{ url: 'http://cms.example' }}\nidempotency_key: {{ enabled: true }}\n\
          routes: [{{ name: a, match: {rules}, once: {{ {once} }} }}]"
     );
-    Sources::default().load_text("gate.yaml", &text).unwrap()
+    ConfigLoader::default().load_text("gate.yaml", &text).unwrap()
 }
 
 /// `head` is the method and the target, then a header on each line.

@@ -1,19 +1,21 @@
-//! Collects what is wrong with a configuration, through the checks that several kinds of setting share.
+//! Collects the errors that validation finds, and has the checks that several kinds of setting share.
 
-use super::{Expectations, RouteSettings, Span, Status};
+use super::{Expectations, HumanDuration, RouteSettings, Status};
 use crate::{
     ledger::Compare,
     template::{Source, Template},
 };
 
-pub const REQUEST: &[&str] = &["body", "query", "header", "path", "host", "fingerprint", "caller"];
-pub const NAMES: &[&str] = &["key", "namespace", "alias", "host"];
+/// The roots of the template values that come from a request.
+pub const REQUEST_VALUES: &[&str] = &["body", "query", "header", "path", "host", "fingerprint", "caller"];
+/// The roots of the template values that are stored with a key.
+pub const KEY_VALUES: &[&str] = &["key", "namespace", "alias", "host"];
 
-/// Collects dotted paths of settings, each with what is wrong there.
+/// The errors so far, each as a setting's dotted path and a message.
 #[derive(Default)]
-pub struct Diagnostics(pub Vec<(String, String)>);
+pub struct Validator(pub Vec<(String, String)>);
 
-impl Diagnostics {
+impl Validator {
     pub fn require(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
         if !holds {
             self.0.push((path.into(), message.into()));
@@ -21,7 +23,7 @@ impl Diagnostics {
     }
 
     /// Requires that `template` names only values with the `allowed` roots, and captures that `route` has.
-    pub fn values(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
+    pub fn check_template(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
         let allowed = allowed.concat();
         for source in template.sources().filter(|source| !matches!(source, Source::Literal(_))) {
             let message = format!("`{source}` is not known at this point; use {}", allowed.join(", "));
@@ -36,12 +38,13 @@ impl Diagnostics {
         }
     }
 
-    pub fn target(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
-        self.values(template, allowed, route, path);
+    /// Checks a template for a path and query on the upstream.
+    pub fn check_target(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
+        self.check_template(template, allowed, route, path);
         self.require(template.to_string().starts_with('/'), path, "start it with `/`; it goes to the upstream");
     }
 
-    pub fn expectations(
+    pub fn check_expectations(
         &mut self,
         expectations: &Expectations,
         allowed: &[&[&str]],
@@ -50,7 +53,7 @@ impl Diagnostics {
     ) {
         for expect in expectations.values() {
             for template in expect.condition.iter().chain([&expect.value]) {
-                self.values(template, allowed, route, path);
+                self.check_template(template, allowed, route, path);
             }
             let is_object =
                 matches!(expect.value.sole_choice().map(|choice| choice.sources()), Some([Source::Body(_)]));
@@ -62,15 +65,16 @@ impl Diagnostics {
         }
     }
 
-    /// A status that is taken for absence lets a request through again.
-    pub fn absence(&mut self, statuses: &[Status], path: String) {
+    /// A status that is taken to mean "absent" lets a request be sent again, so an ambiguous one is refused.
+    pub fn check_absent_statuses(&mut self, statuses: &[Status], path: String) {
         let mut unclear = [200, 401, 408, 429].into_iter().chain(500..600);
         if let Some(code) = unclear.find(|&code| statuses.iter().any(|status| status.fits(code))) {
             self.0.push((path, format!("a {code} is no proof that the record is absent; list statuses such as [404]")));
         }
     }
 
-    pub fn search(
+    /// Checks the settings that `lookup` and `lookup.existing` share.
+    pub fn check_query(
         &mut self,
         get: &Template,
         matches: &Expectations,
@@ -79,18 +83,18 @@ impl Diagnostics {
         at: &str,
     ) {
         let path = |setting: &str| format!("{at}.{setting}");
-        self.target(get, &[REQUEST, NAMES], route, &path("get"));
+        self.check_target(get, &[REQUEST_VALUES, KEY_VALUES], route, &path("get"));
         let varies = matches.values().any(|expect| expect.value.sources().next().is_some());
         self.require(
             varies,
             path("match"),
             "give `match` the fields that make a record this key's, as in { alias: \"{alias}\" }",
         );
-        self.expectations(matches, &[REQUEST, NAMES], route, &path("match"));
-        self.expectations(verify, &[REQUEST, NAMES], route, &path("verify"));
+        self.check_expectations(matches, &[REQUEST_VALUES, KEY_VALUES], route, &path("match"));
+        self.check_expectations(verify, &[REQUEST_VALUES, KEY_VALUES], route, &path("verify"));
     }
 
-    pub fn positive(&mut self, span: Span, path: impl Into<String>) {
-        self.require(!span.0.is_zero(), path, "make it longer than zero");
+    pub fn require_positive(&mut self, duration: HumanDuration, path: impl Into<String>) {
+        self.require(!duration.0.is_zero(), path, "make it longer than zero");
     }
 }

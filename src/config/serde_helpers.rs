@@ -15,13 +15,13 @@ pub enum TextOrMap<T, M> {
 
 impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> Deserialize<'de> for TextOrMap<T, M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Either(PhantomData))
+        deserializer.deserialize_any(TextOrMapVisitor(PhantomData))
     }
 }
 
-struct Either<T, M>(PhantomData<(T, M)>);
+struct TextOrMapVisitor<T, M>(PhantomData<(T, M)>);
 
-impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> de::Visitor<'de> for Either<T, M> {
+impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> de::Visitor<'de> for TextOrMapVisitor<T, M> {
     type Value = TextOrMap<T, M>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

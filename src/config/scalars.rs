@@ -10,7 +10,7 @@ use crate::{
     template::{Choice, Source, Template},
 };
 
-/// Gives types with `Display` their place in the JSON Schema, defaults included.
+/// Implements `Serialize` and `JsonSchema` through `Display`, so that the schema can show a setting and its default.
 macro_rules! shown_as_text {
     ($($name:ty),*) => {$(
         impl serde::Serialize for $name {
@@ -35,7 +35,7 @@ macro_rules! shown_as_text {
     )*};
 }
 
-/// Makes settings of types with `FromStr` and `Display`.
+/// Also implements `Deserialize` through `FromStr`, which makes the type usable as a setting.
 macro_rules! text_setting {
     ($($name:ty),*) => {$(
         impl<'de> serde::Deserialize<'de> for $name {
@@ -44,18 +44,18 @@ macro_rules! text_setting {
             }
         }
 
-        $crate::config::text::shown_as_text!($name);
+        $crate::config::scalars::shown_as_text!($name);
     )*};
 }
 
 pub(super) use {shown_as_text, text_setting};
 
-text_setting!(Span, Size, Retention, Secret, Address, Regex, Choice, Source);
+text_setting!(HumanDuration, Size, Retention, Secret, Address, Regex, Choice, Source);
 shown_as_text!(Template);
 
 impl<'de> Deserialize<'de> for Template {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        /// Under this name, braces that came from `${...}` arrive escaped.
+        /// The YAML reader recognises this name, and escapes the braces that came from `${...}`.
         #[derive(Deserialize)]
         #[serde(rename = "Template")]
         struct Text(String);
@@ -80,10 +80,10 @@ impl JsonSchema for FieldPath {
 
 /// A length of time, with its unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span(pub Duration);
+pub struct HumanDuration(pub Duration);
 
-impl Span {
-    /// Far beyond any use, and far below where clocks overflow.
+impl HumanDuration {
+    /// A century is longer than any real setting, and short enough that adding it to a time cannot overflow.
     const LONGEST: Duration = Duration::from_secs(100 * 366 * 86_400);
 
     pub const fn seconds(seconds: u64) -> Self {
@@ -91,16 +91,18 @@ impl Span {
     }
 }
 
-impl FromStr for Span {
+impl FromStr for HumanDuration {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let span = humantime::parse_duration(text.trim()).ok().filter(|span| *span <= Self::LONGEST);
-        span.map(Self).ok_or("write a duration with its unit, such as 200ms, 30s, 5m, 24h or 7d")
+        match humantime::parse_duration(text.trim()) {
+            Ok(duration) if duration <= Self::LONGEST => Ok(Self(duration)),
+            _ => Err("write a duration with its unit, such as 200ms, 30s, 5m, 24h or 7d"),
+        }
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for HumanDuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         humantime::format_duration(self.0).fmt(f)
     }
@@ -120,10 +122,11 @@ impl FromStr for Size {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|_| text.contains(char::is_alphabetic));
-        let bytes =
-            size.and_then(|size| usize::try_from(size.as_u64()).ok()).filter(|bytes| (1..=1 << 40).contains(bytes));
-        bytes.map(Self).ok_or("write a size above zero with its unit, such as 512KiB or 16MiB")
+        let has_unit = text.contains(char::is_alphabetic);
+        match text.trim().parse::<bytesize::ByteSize>().map(|size| usize::try_from(size.as_u64())) {
+            Ok(Ok(bytes)) if has_unit && (1..=1 << 40).contains(&bytes) => Ok(Self(bytes)),
+            _ => Err("write a size above zero with its unit, such as 512KiB or 16MiB"),
+        }
     }
 }
 
@@ -145,7 +148,7 @@ impl FromStr for Retention {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match (text.trim(), text.parse()) {
             ("forever", _) => Ok(Self(None)),
-            (_, Ok(Span(span))) if !span.is_zero() => Ok(Self(Some(span))),
+            (_, Ok(HumanDuration(duration))) if !duration.is_zero() => Ok(Self(Some(duration))),
             _ => Err("write `forever`, or a duration above zero such as 24h or 30d"),
         }
     }
@@ -154,7 +157,7 @@ impl FromStr for Retention {
 impl fmt::Display for Retention {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
-            Some(span) => Span(span).fmt(f),
+            Some(duration) => HumanDuration(duration).fmt(f),
             None => f.write_str("forever"),
         }
     }

@@ -12,7 +12,7 @@ use super::{
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Sources {
+pub struct ConfigLoader {
     pub file: Option<PathBuf>,
     /// Settings from flags and environment variables, which take precedence over the file.
     pub overrides: Vec<Override>,
@@ -29,7 +29,7 @@ pub struct Override {
     pub value: String,
 }
 
-impl Sources {
+impl ConfigLoader {
     pub fn load(&self) -> Result<Config, ConfigError> {
         let Some(file) = &self.file else { return self.load_text("the command line", "") };
         self.load_text(&file.display().to_string(), &read_file(file)?)
