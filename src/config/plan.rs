@@ -269,8 +269,8 @@ fn key_recipe(once: &Once, rules: &[Rule]) -> String {
     let namespace = once.namespace.as_ref().map(ToString::to_string).unwrap_or_default();
     let (none, alias, fold_case) = (once.no_namespace.join(","), &once.alias, once.fold_case);
     let recipe = format!("namespace={namespace} no_namespace={none} alias={alias} fold_case={fold_case}");
-    let captures = |rule: &Rule| rule.path.iter().flat_map(PathPattern::captures).filter(|name| *name != "_").count();
-    match rules.iter().map(captures).max().unwrap_or(0) {
+    let captures = |path: &PathPattern| path.captures().filter(|name| *name != "_").count();
+    match rules.iter().flat_map(|rule| &rule.path).map(captures).max().unwrap_or(0) {
         0 => recipe,
         count => format!("{recipe} captures={count}"),
     }

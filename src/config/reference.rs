@@ -27,7 +27,7 @@ fn whole_configurations_in_the_docs_are_valid() {
         pages.iter().flat_map(|page| page.split("```yaml\n").skip(1)).filter_map(|rest| rest.split("```").next());
     let examples: Vec<_> = blocks.filter(|block| block.starts_with("upstream:")).collect();
     assert!(examples.len() >= 2);
-    let variable = regex::Regex::new(r"\$\{[^}]*\}").unwrap();
+    let variable = regex::Regex::new(r"\$\{([A-Z_]+|file:[^}]*)\}").unwrap();
     for example in examples {
         if let Err(error) = ConfigLoader::default().load_text("example", &variable.replace_all(example, "bWFkZS11cA=="))
         {
