@@ -108,7 +108,11 @@ async fn assert_gives_the_goldens(preset: &str, config: &str) {
             }
             Golden::Request { request, stored: Some(stored), .. } => {
                 let item = items.iter().find(|item| item["key"]["key"] == stored["key"]).unwrap();
-                assert_eq!(item["key"]["record"]["subject"]["probe"], stored["probe"], "{preset}: {request:?}");
+                let lookup = &item["key"]["record"]["subject"]["probe"];
+                // A later release may store more fields beside these.
+                for field in ["get", "also_absent", "matches", "verify", "conclusive"] {
+                    assert_eq!(lookup[field], stored["probe"][field], "{preset}: {field} of {request:?}");
+                }
             }
             Golden::Request { stored: None, .. } => {}
         }

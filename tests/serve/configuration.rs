@@ -76,7 +76,7 @@ async fn each_mistake_is_named() {
         (beside_route("store: { postgres: 'postgres://localhost', lease: 500ms }"), "at least 1s"),
         (articles_with("created: [2xxx]"), "2xxx"),
         (articles_with("retention: 0s"), "retention"),
-        (articles_with("lookup: { get: /articles }"), "match"),
+        (articles_with("alias: '{header.x-alias}', lookup: { get: /articles }"), "match"),
         (articles_with(&format!("lookup: {{ {lookup}, stable_alias: '[' }}")), "stable_alias"),
         (articles_with(&format!("on_mismatch: reject, lookup: {{ {lookup} }}")), "verify"),
         (articles_with(&format!("confirm: {{ title: '{{body.title}}' }}, lookup: {{ {lookup} }}")), "verify"),
