@@ -29,13 +29,13 @@ caught() {
   echo "$1: caught by $2: $(grep -m 1 -oE "$3" "$scratch/log")"
 }
 
-plant send-before-claim src/once/create.rs 'self.records.insert(key, &claim).await' '
-  let (store, claim) = (self.records.store.clone(), claim.clone());
-  tokio::spawn(async move { store.swap(key, None, Some(&claim)).await });
+plant send-before-claim src/once/engine.rs 'self.records.swap(key, record.as_ref(), &claim).await' '
+  let (store, from, claim) = (self.records.store.clone(), record.as_ref().map(|it| it.version), claim.clone());
+  tokio::spawn(async move { store.swap(key, from, Some(&claim)).await });
   Ok(true)'
-plant free-on-timeout src/once/create.rs 'SendOutcome::Unknown(cause.clone())' \
-  '(if cause.contains("in time") { SendOutcome::NotApplied } else { SendOutcome::Unknown })(cause.clone())'
-plant trust-early-lookup src/ledger/decide.rs 'unknown.settle_from + policy.settle' 'unknown.settle_from'
+plant free-on-timeout src/once/answer.rs 'SendOutcome::Unknown(cause)' \
+  '(if cause.contains("in time") { SendOutcome::NotApplied } else { SendOutcome::Unknown })(cause)'
+plant trust-early-lookup src/ledger/proof.rs 'unknown.settle_from + policy.settle' 'unknown.settle_from'
 plant free-after-crash src/once/records.rs 'record.lapse(self.now())' 'Change::Free'
 plant flush-without-sync src/store/sled/disk/sync.rs 'libc::fdatasync(file)' '0'
 plant commit-without-flush src/store/sled/disk/database.rs 'self.watchdog.flush(&self.tree)?' '()'
