@@ -8,14 +8,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn identity(criterion: &mut Criterion) {
     for size in [2000, 60_000] {
-        // Too many different ones for the gate to remember.
-        let (mut new, mut same) = (RequestBench::new(size, 512), RequestBench::new(size, 1));
+        let mut creates = RequestBench::new(size, 512);
         let mut group = criterion.benchmark_group(format!("{} KB", size / 1000));
         group.throughput(Throughput::Bytes(size as u64));
-        group.bench_function("parse", |bencher| bencher.iter(|| new.parse()));
-        group.bench_function("parse and fingerprint", |bencher| bencher.iter(|| new.fingerprint()));
-        group.bench_function("parse, fingerprint and key", |bencher| bencher.iter(|| new.key()));
-        group.bench_function("the same for a repeat", |bencher| bencher.iter(|| same.key()));
+        group.bench_function("parse", |bencher| bencher.iter(|| creates.parse()));
+        group.bench_function("parse and fingerprint", |bencher| bencher.iter(|| creates.fingerprint()));
+        group.bench_function("parse, fingerprint and key", |bencher| bencher.iter(|| creates.key()));
     }
 }
 

@@ -11,7 +11,6 @@ mod failpoint;
 mod inbox;
 mod ledger;
 mod limits;
-mod memo;
 mod once;
 mod problem;
 mod proxy;

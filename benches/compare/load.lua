@@ -1,6 +1,6 @@
 -- wrk's script: makes the requests, and checks every response.
 -- Arguments: METHOD BODY_FILE KEYS STATUS HEADER VALUE. In the body, @ALIAS@ is replaced as KEYS says:
--- "one" for a single alias, "new:PREFIX" for a fresh one each time, or a count of stored ones to pick from.
+-- "none" for a GET, "new:PREFIX" for a fresh one each time, or a count of stored ones to pick from.
 -- luacheck: globals wrk init request response setup done wrong
 
 local threads = {}
@@ -23,12 +23,23 @@ function init(args)
   local function post(alias)
     return wrk.format("POST", nil, nil, before .. alias .. after)
   end
-  local fixed = args[1] == "GET" and wrk.format("GET") or post("one")
+  local fixed = wrk.format(args[1])
   local prefix, stored, sent = args[3]:match("^new:(.*)"), tonumber(args[3]), 0
+  -- Requests are built beforehand where they fit in memory, so that wrk does not limit the rate of large ones.
+  local built = {}
+  if stored and stored * #before < 32e6 then
+    for number = 1, stored do
+      built[number] = post("stored-" .. number)
+    end
+  end
   math.randomseed(os.time())
   function request()
+    if stored then
+      local number = math.random(stored)
+      return built[number] or post("stored-" .. number)
+    end
     sent = sent + 1
-    return prefix and post(prefix .. sent) or stored and post("stored-" .. math.random(stored)) or fixed
+    return prefix and post(prefix .. sent) or fixed
   end
 end
 

@@ -12,10 +12,11 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum Work {
     Get,
-    /// One create of this size, over and over.
-    Replay(usize),
-    /// 2 KB creates, picked at random from this many stored ones.
-    ReplayAmong(usize),
+    /// Creates of `size` bytes, picked at random from `count` stored ones.
+    Replay {
+        count: usize,
+        size: usize,
+    },
     /// 2 KB creates, each with a new alias.
     Create,
 }
@@ -74,9 +75,8 @@ impl Runs {
 
 fn run(Contender { name, server, work, header }: &Contender, seconds: usize, round: &str, runs: &mut Runs) {
     let (method, path, status, size, keys, connections) = match *work {
-        Work::Get => ("GET", "/page", "200", 0, "one".to_owned(), "32"),
-        Work::Replay(size) => ("POST", "/articles", "201", size, "one".to_owned(), "32"),
-        Work::ReplayAmong(stored) => ("POST", "/articles", "201", 2000, stored.to_string(), "32"),
+        Work::Get => ("GET", "/page", "200", 0, "none".to_owned(), "32"),
+        Work::Replay { count, size } => ("POST", "/articles", "201", size, count.to_string(), "32"),
         Work::Create => ("POST", "/articles", "201", 2000, format!("new:{round}-"), "64"),
     };
     let body = tempfile::NamedTempFile::new().unwrap();

@@ -3,11 +3,12 @@
 use crate::{
     article, chart,
     client::Client,
-    load::{Contender, Runs, Work, compare},
+    load::{Contender, Work, compare},
     servers::{ARTICLES, Server},
 };
 
-const VARIED: usize = 2000;
+/// How many different creates are replayed, and their size. One repeated body would stay in the processor's caches.
+const REPLAYS: [(usize, usize); 2] = [(2000, 2000), (300, 60_000)];
 const FROM_BACKEND: (&str, &str) = ("from", "backend");
 const CREATED: (&str, &str) = ("oncegate-outcome", "created");
 pub const REPLAYED: (&str, &str) = ("oncegate-outcome", "replayed");
@@ -20,22 +21,19 @@ pub fn run() {
     let passing = passing.map(|(name, server)| Contender { name, server, work: Work::Get, header: FROM_BACKEND });
     let mut rows = vec![("Pass-through GET".to_owned(), compare("Pass-through GET", &passing))];
 
-    for size in [2000, 60_000] {
-        let (nginx, gate, work) = (Server::nginx_cache(&backend, size), Server::gate(&backend), Work::Replay(size));
-        for server in [&nginx, &gate] {
-            Client::to(server.port).create(&article("one", size), "");
-        }
-        rows.push(compare_replays(format!("Replay of a {} KB create", size / 1000), &nginx, &gate, work));
+    for (count, size) in REPLAYS {
+        let (nginx, gate) = (Server::nginx_cache(&backend, size), Server::gate(&backend));
+        store_articles(&nginx, count, size);
+        store_articles(&gate, count, size);
+        let work = Work::Replay { count, size };
+        let replaying = [
+            Contender { name: "nginx", server: &nginx, work, header: ("cache", "HIT") },
+            Contender { name: "oncegate", server: &gate, work, header: REPLAYED },
+        ];
+        let title = format!("Replays of {} KB creates", size / 1000);
+        let runs = compare(&title, &replaying);
+        rows.push((title, runs));
     }
-
-    // Too many for the gate to remember their bodies, so each costs what a first retry does.
-    let (nginx, gate, work) = (Server::nginx_cache(&backend, 2000), Server::gate(&backend), Work::ReplayAmong(VARIED));
-    for mut client in [&nginx, &gate].map(|server| Client::to(server.port)) {
-        for number in 1..=VARIED {
-            client.create(&article(&format!("stored-{number}"), 2000), "");
-        }
-    }
-    rows.push(compare_replays(format!("Replays of {VARIED} different ones"), &nginx, &gate, work));
 
     let (nginx, gate) = (Server::nginx_unpooled(&backend), Server::gate(&backend));
     let creating = [
@@ -51,13 +49,12 @@ pub fn run() {
     }
 }
 
-fn compare_replays(title: String, nginx: &Server, gate: &Server, work: Work) -> (String, Vec<Runs>) {
-    let replaying = [
-        Contender { name: "nginx", server: nginx, work, header: ("cache", "HIT") },
-        Contender { name: "oncegate", server: gate, work, header: REPLAYED },
-    ];
-    let runs = compare(&title, &replaying);
-    (title, runs)
+/// Makes the creates that `Work::Replay` repeats.
+fn store_articles(server: &Server, count: usize, size: usize) {
+    let mut client = Client::to(server.port);
+    for number in 1..=count {
+        client.create(&article(&format!("stored-{number}"), size), "");
+    }
 }
 
 /// One gate on PostgreSQL, which is not pinned.
@@ -68,14 +65,15 @@ pub fn run_postgres() {
         "upstream: {{ url: 'http://127.0.0.1:{}' }}\nstore: {{ postgres: '{url}' }}\n{ARTICLES}",
         backend.port
     ));
-    Client::to(gate.port).create(&article("one", 2000), "");
+    let (count, size) = REPLAYS[0];
+    store_articles(&gate, count, size);
     compare(
         "PostgreSQL: creates, 64 clients",
         &[Contender { name: "oncegate", server: &gate, work: Work::Create, header: CREATED }],
     );
     compare(
         "PostgreSQL: replays",
-        &[Contender { name: "oncegate", server: &gate, work: Work::Replay(2000), header: REPLAYED }],
+        &[Contender { name: "oncegate", server: &gate, work: Work::Replay { count, size }, header: REPLAYED }],
     );
 }
 

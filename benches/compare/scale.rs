@@ -20,7 +20,7 @@ pub fn run() {
     let contenders = gates.each_ref().map(|(keys, name, server)| Contender {
         name,
         server,
-        work: Work::ReplayAmong(*keys),
+        work: Work::Replay { count: *keys, size: 2000 },
         header: REPLAYED,
     });
     compare("Replays spread over the store", &contenders);

@@ -45,7 +45,7 @@ pub fn read(headers: &HeaderMap, sent: &Bytes, limit: Size) -> (Bytes, Content) 
 }
 
 fn parse(headers: &HeaderMap, body: &Bytes) -> Result<Content, String> {
-    let json = || Json::parse_repeatable(body).map(Content::Json).map_err(|error| error.to_string());
+    let json = || Json::parse(body).map(Content::Json).map_err(|error| error.to_string());
     if body.trim_ascii().is_empty() {
         return Ok(Content::Empty);
     }

@@ -1,7 +1,5 @@
 //! What a JSON value means: member order, white space and escapes do not count; list order and digits do.
 
-use std::sync::OnceLock;
-
 use blake3::Hasher;
 
 use super::{Json, child_name, scan};
@@ -13,17 +11,8 @@ const LONGEST_LIST: usize = 64 * 1024;
 impl Json {
     /// Appends the canonical form, leaving out the `ignored` fields.
     pub fn canonicalize(&self, ignored: &[&FieldPath], out: &mut Vec<u8>) {
-        let known = self.outline.as_ref().map(|outline| &outline.canonical);
-        if let Some((_, form)) =
-            known.and_then(OnceLock::get).filter(|(left_out, _)| left_out.iter().eq(ignored.iter().copied()))
-        {
-            return out.extend_from_slice(form);
-        }
-        let (steps, from): (Vec<_>, _) = (ignored.iter().map(|path| path.steps()).collect(), out.len());
-        push_value(&self.bytes, 0, &steps, out);
-        if let Some(known) = known {
-            known.get_or_init(|| (ignored.iter().copied().cloned().collect(), out[from..].to_vec()));
-        }
+        let ignored: Vec<_> = ignored.iter().map(|path| path.steps()).collect();
+        push_value(&self.bytes, 0, &ignored, out);
     }
 }
 

@@ -8,16 +8,11 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    borrow::Cow,
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
 use super::{Field, FieldPath, Step};
-use crate::memo::Memo;
 
 /// Deeper than PHP (512) and Python (under 1,000) go.
 pub const MAX_DEPTH: usize = 1000;
@@ -37,27 +32,18 @@ pub enum JsonError {
 #[derive(Clone, Debug)]
 pub struct Json {
     bytes: Bytes,
-    outline: Option<Arc<Outline>>,
+    /// The members of a top-level object, so that reading a field need not step over the long values again.
+    index: Option<Arc<[MemberSpans]>>,
 }
 
-/// What is known of a whole document that is an object of ordinary width.
+/// Where one member of an object lies.
 #[derive(Debug)]
-struct Outline {
-    /// Each with its quoted name, so that reading a field need not step over the long ones again.
-    members: Vec<(Range<usize>, Range<usize>)>,
-    /// The canonical form that was first asked for, with the fields that it leaves out.
-    canonical: OnceLock<(Vec<FieldPath>, Vec<u8>)>,
+struct MemberSpans {
+    quoted_name: Range<usize>,
+    value: Range<usize>,
 }
 
 impl Json {
-    /// For bytes that may well come again: a repeat is then neither parsed nor canonicalised.
-    pub fn parse_repeatable(bytes: &Bytes) -> Result<Self, JsonError> {
-        static PARSED: Memo<Json> = Memo::new();
-        let Self { outline, .. } = PARSED.of(bytes, || Self::parse(bytes))?;
-        // These very bytes and not their earlier copy, since `span_in` goes by address.
-        Ok(Self { bytes: bytes.slice_ref(without_mark(bytes).trim_ascii()), outline })
-    }
-
     pub fn parse(bytes: &Bytes) -> Result<Self, JsonError> {
         if matches!(bytes[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [b'{', 0, ..] | [0, b'{', ..]) {
             return Err(JsonError::Utf16);
@@ -69,7 +55,7 @@ impl Json {
         if scan::is_deeper_than(text, MAX_DEPTH) {
             return Err(JsonError::TooDeep);
         }
-        Ok(Self { bytes: bytes.slice_ref(text), outline: outline(text) })
+        Ok(Self { bytes: bytes.slice_ref(text), index: index_members(text) })
     }
 
     /// Finds the object that ends `bytes`, behind the notices that PHP prints ahead of an answer.
@@ -118,15 +104,16 @@ impl Json {
     /// Every value at `path`. A name that is given twice yields two.
     pub fn select(&self, path: &FieldPath) -> Vec<Self> {
         let mut found = Vec::new();
-        match (&self.outline, path.steps()) {
-            (Some(outline), [step, rest @ ..]) => {
-                let members =
-                    outline.members.iter().cloned().map(|(name, value)| (Some(&self.bytes[name]), &self.bytes[value]));
+        match (&self.index, path.steps()) {
+            (Some(index), [step, rest @ ..]) => {
+                let members = index.iter().map(|MemberSpans { quoted_name, value }| {
+                    (Some(&self.bytes[quoted_name.clone()]), &self.bytes[value.clone()])
+                });
                 collect_among(members, step, rest, &mut found);
             }
             (_, steps) => collect(&self.bytes, steps, &mut found),
         }
-        found.into_iter().map(|value| Self { bytes: self.bytes.slice_ref(value), outline: None }).collect()
+        found.into_iter().map(|value| Self { bytes: self.bytes.slice_ref(value), index: None }).collect()
     }
 
     /// The items of a list, or the values of an object.
@@ -147,13 +134,21 @@ fn without_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
 }
 
-fn outline(json: &[u8]) -> Option<Arc<Outline>> {
-    const MOST_MEMBERS: usize = 128;
+/// Only an object with few members is indexed, which bounds the index's memory.
+fn index_members(json: &[u8]) -> Option<Arc<[MemberSpans]>> {
+    const MAX_MEMBERS: usize = 128;
 
-    let members = (json[0] == b'{').then(|| scan::children(json))?.take(MOST_MEMBERS + 1);
-    let spans = members.map(|(name, value)| Some((span(name?, json), span(value, json))));
-    let members = spans.collect::<Option<Vec<_>>>().filter(|spans| spans.len() <= MOST_MEMBERS)?;
-    Some(Arc::new(Outline { members, canonical: OnceLock::new() }))
+    if json[0] != b'{' {
+        return None;
+    }
+    let mut members = Vec::new();
+    for (quoted_name, value) in scan::children(json) {
+        if members.len() == MAX_MEMBERS {
+            return None;
+        }
+        members.push(MemberSpans { quoted_name: span(quoted_name?, json), value: span(value, json) });
+    }
+    Some(members.into())
 }
 
 fn span(part: &[u8], whole: &[u8]) -> Range<usize> {

@@ -20,17 +20,6 @@ fn text(text: &str) -> Field {
 }
 
 #[test]
-fn a_repeat_is_canonicalised_for_its_own_ignored_fields() {
-    let (text, sent_at) = (r#"{"a":1,"sent_at":2}"#, "sent_at".parse().unwrap());
-    for ignored in [&[][..], &[&sent_at], &[]] {
-        let (mut remembered, mut fresh) = (Vec::new(), Vec::new());
-        Json::parse_repeatable(&text.into()).unwrap().canonicalize(ignored, &mut remembered);
-        Json::parse(&text.into()).unwrap().canonicalize(ignored, &mut fresh);
-        assert_eq!(remembered, fresh);
-    }
-}
-
-#[test]
 fn paths_reach_members_items_and_names() {
     let body =
         r#" { "posts" : [ {"slug":"a\"}]"}, {"sl\u0075g": 12345678901234567890123} ], "by": {"en": 1, "de": null} } "#;
