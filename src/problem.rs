@@ -24,14 +24,14 @@ pub enum Code {
 
 impl Code {
     pub fn name(self) -> &'static str {
-        self.describe().0
+        self.name_and_status().0
     }
 
     pub fn status(self) -> u16 {
-        self.describe().1
+        self.name_and_status().1
     }
 
-    fn describe(self) -> (&'static str, u16) {
+    fn name_and_status(self) -> (&'static str, u16) {
         match self {
             Self::KeyMissing => ("key_missing", 400),
             Self::KeyInvalid => ("key_invalid", 400),
@@ -59,15 +59,15 @@ pub struct Problem {
     /// The cause and the remedy.
     pub detail: String,
     pub retry_after: Option<Duration>,
-    /// The existing record, for a caller that may know of it.
+    /// The URL of the existing resource, if the caller is allowed to know it.
     pub url: Option<String>,
 }
 
 impl Problem {
     pub fn new(code: Code, detail: impl Into<String>) -> Self {
-        let passes =
+        let is_transient =
             matches!(code, Code::InProgress | Code::LookupUnavailable | Code::StoreUnavailable | Code::Overloaded);
-        Self { code, detail: detail.into(), retry_after: passes.then_some(Duration::from_secs(1)), url: None }
+        Self { code, detail: detail.into(), retry_after: is_transient.then_some(Duration::from_secs(1)), url: None }
     }
 
     pub fn retry_after(self, retry_after: Option<Duration>) -> Self {
@@ -86,6 +86,7 @@ impl Problem {
         Self::new(Code::BodyTooLarge, detail)
     }
 
+    /// `what` completes "The gate has too ...", and `setting` is the name of the limit.
     pub fn overloaded(what: &str, setting: &str, limit: impl std::fmt::Display) -> Self {
         let detail =
             format!("The gate has too {what} (`limits.{setting}` is {limit}). Nothing was sent; try again shortly.");

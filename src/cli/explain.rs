@@ -83,7 +83,7 @@ fn build_request(args: &Args, config: &Config) -> Result<Request> {
     }
     let body = args.body.as_deref().map(read_body).transpose()?.unwrap_or_default();
     let mut headers = args.headers.with_default_host(&config.listen.to_string());
-    if !body.is_empty() && !Json::is_suggested_by(&body) {
+    if !body.is_empty() && !Json::looks_like_json(&body) {
         // `curl -d` sends this Content-Type by default.
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/x-www-form-urlencoded"));
     }

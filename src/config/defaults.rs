@@ -4,7 +4,7 @@
 
 use super::{Expectations, Once, Stamp, expect::Expect};
 use crate::{
-    document::{FieldPath, Step},
+    document::{FieldPath, PathStep},
     ledger::Compare,
     template::{Source, Template},
 };
@@ -38,7 +38,7 @@ fn match_by_stamp(stamp: &Stamp) -> Option<Expectations> {
 /// A request often wraps its fields, as in `data.slug`, so only the last name is taken for the resource's field.
 fn match_by_alias(alias: &Template) -> Option<Expectations> {
     let (Source::Body(path) | Source::Query(path)) = alias.sole_choice()?.sources().first()? else { return None };
-    let name @ Step::Name(_) = path.steps().last()? else { return None };
+    let name @ PathStep::Name(_) = path.steps().last()? else { return None };
     Some(expect(FieldPath::default().then(name.clone()), Compare::Equal, Source::Alias.into()))
 }
 

@@ -1,4 +1,4 @@
-//! Undoes `Content-Encoding`, within a size limit.
+//! Decompresses a body according to its `Content-Encoding`, within a size limit.
 
 use std::io::Read;
 
@@ -6,8 +6,8 @@ use bytes::Bytes;
 use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use http::{HeaderMap, header::CONTENT_ENCODING};
 
-/// Each layer can cost a whole `limit` of work.
-const MOST_LAYERS: usize = 2;
+/// Stacked encodings are limited, because each one can cost `limit` bytes of decompression.
+const MAX_ENCODINGS: usize = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
@@ -19,23 +19,30 @@ pub enum DecodeError {
     Damaged(String, std::io::Error),
 }
 
-pub fn decode(headers: &HeaderMap, body: &Bytes, limit: usize) -> Result<Bytes, DecodeError> {
+/// Returns `None` if the body is not compressed.
+pub fn decompress(headers: &HeaderMap, body: &Bytes, limit: usize) -> Result<Option<Bytes>, DecodeError> {
     let listed =
         headers.get_all(CONTENT_ENCODING).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
     let codings: Vec<String> = listed
         .map(|coding| String::from_utf8_lossy(coding.trim_ascii()).to_lowercase())
-        // Some clients put the character set here, and servers overlook it.
+        // Some clients put the character set here, and servers ignore it.
         .filter(|coding| !matches!(coding.as_str(), "" | "identity" | "utf-8" | "utf8"))
         .collect();
-    if codings.len() > MOST_LAYERS {
+    if codings.len() > MAX_ENCODINGS {
         return Err(DecodeError::Unsupported(codings.join(", ")));
     }
-    codings.into_iter().rev().try_fold(body.clone(), |body, coding| undo(coding, &body, limit))
+    let mut decoded: Option<Bytes> = None;
+    for coding in codings.into_iter().rev() {
+        decoded = Some(decode_one(coding, decoded.as_ref().unwrap_or(body), limit)?);
+    }
+    Ok(decoded)
 }
 
-fn undo(coding: String, body: &[u8], limit: usize) -> Result<Bytes, DecodeError> {
+fn decode_one(coding: String, body: &[u8], limit: usize) -> Result<Bytes, DecodeError> {
+    if body.is_empty() {
+        return Ok(Bytes::new());
+    }
     let decoder: Box<dyn Read> = match coding.as_str() {
-        _ if body.is_empty() => return Ok(Bytes::new()),
         "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(body)),
         "deflate" if has_zlib_header(body) => Box::new(ZlibDecoder::new(body)),
         "deflate" => Box::new(DeflateDecoder::new(body)),
@@ -47,7 +54,7 @@ fn undo(coding: String, body: &[u8], limit: usize) -> Result<Bytes, DecodeError>
     if decoded.len() > limit { Err(DecodeError::TooLarge) } else { Ok(decoded.into()) }
 }
 
-/// `deflate` means zlib's wrapping, but clients send it bare too.
+/// `deflate` means data with a zlib header, but some clients leave the header out.
 fn has_zlib_header(body: &[u8]) -> bool {
     matches!(body, &[method, flags, ..] if method & 0x0F == 8 && u16::from_be_bytes([method, flags]).is_multiple_of(31))
 }

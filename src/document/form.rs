@@ -4,24 +4,28 @@ use std::{borrow::Cow, ops::Range};
 
 use bytes::Bytes;
 
-use super::{ContentType, Field, FieldPath, Members, Step, multipart, push_string};
+use super::{
+    ContentType, Field, FieldPath, PathStep,
+    canonical::{CanonicalObject, push_string},
+    multipart,
+};
 
-/// Ten times PHP's default, and a bound on the memory that one body can ask for.
+/// Bounds the memory that one form takes. It is ten times PHP's default limit.
 pub const MAX_FIELDS: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Form {
-    pub entries: Vec<Entry>,
-    /// Set for a multipart form.
-    pub closing: Option<multipart::Closing>,
+    pub entries: Vec<FormEntry>,
+    /// Only a multipart form has a closing delimiter.
+    pub closing: Option<multipart::ClosingDelimiter>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct FormEntry {
     pub name: Bytes,
     pub value: Bytes,
     pub filename: Option<Bytes>,
-    /// Where the value stands in the source, still encoded. `None` for a name without `=`.
+    /// Where the encoded value lies in the source. A name without `=` has no span.
     pub span: Option<Range<usize>>,
 }
 
@@ -36,7 +40,7 @@ impl Form {
             if !pair.is_empty() {
                 let name = decode(source.slice(start..equals.unwrap_or(end)));
                 let value = span.clone().map(|span| decode(source.slice(span))).unwrap_or_default();
-                entries.push(Entry { name, value, filename: None, span });
+                entries.push(FormEntry { name, value, filename: None, span });
             }
             check_count(&entries)?;
             start = end + 1;
@@ -49,22 +53,25 @@ impl Form {
         multipart::parse(source, &boundary)
     }
 
+    pub fn is_multipart(&self) -> bool {
+        self.closing.is_some()
+    }
+
     pub fn fields(&self, path: &FieldPath) -> Vec<Field> {
-        let field = |entry: &Entry| {
-            let depth = path.steps().len();
-            match path.steps().last() {
-                _ if !entry.is_under(path) => None,
-                Some(Step::Names) => entry.names().nth(depth - 1).map(Field::from_bytes),
-                _ if entry.names().nth(depth).is_some() || entry.filename.is_some() => Some(Field::Compound),
-                _ => Some(Field::from_bytes(&entry.value)),
+        let depth = path.steps().len();
+        let field = |entry: &FormEntry| {
+            if path.steps().last() == Some(&PathStep::Names) {
+                return entry.names().nth(depth - 1).map(Field::from_bytes);
             }
+            let is_compound = entry.names().nth(depth).is_some() || entry.filename.is_some();
+            Some(if is_compound { Field::Compound } else { Field::from_bytes(&entry.value) })
         };
-        self.entries.iter().filter_map(field).collect()
+        self.entries.iter().filter(|entry| entry.is_under(path)).filter_map(field).collect()
     }
 
     /// Appends the canonical form, which is that of a JSON object with the same strings.
-    pub fn canonicalize(&self, is_ignored: impl Fn(&Entry) -> bool, out: &mut Vec<u8>) {
-        let mut members = Members::begin(out);
+    pub fn canonicalize(&self, is_ignored: impl Fn(&FormEntry) -> bool, out: &mut Vec<u8>) {
+        let mut members = CanonicalObject::begin(out);
         for entry in self.entries.iter().filter(|entry| !is_ignored(entry)) {
             let from = out.len();
             if let Some(filename) = &entry.filename {
@@ -78,12 +85,12 @@ impl Form {
     }
 }
 
-impl Entry {
+impl FormEntry {
     /// Whether this entry is the field at `path`, or lies inside it.
     pub fn is_under(&self, path: &FieldPath) -> bool {
         let mut names = self.names();
         path.steps().iter().all(|step| match (step, names.next()) {
-            (Step::Name(own), Some(name)) => same_name(name, own.as_bytes()),
+            (PathStep::Name(wanted), Some(name)) => same_name(name, wanted.as_bytes()),
             (_, name) => name.is_some(),
         })
     }
@@ -97,6 +104,7 @@ impl Entry {
         same_name(&self.name, name.as_bytes())
     }
 
+    /// The parts of a bracketed name: `posts[0][slug]` has `posts`, `0` and `slug`.
     fn names(&self) -> impl Iterator<Item = &[u8]> {
         self.name.split(|&byte| byte == b'[').map(|name| name.strip_suffix(b"]").unwrap_or(name))
     }
@@ -107,7 +115,7 @@ fn same_name(sent: &[u8], wanted: &[u8]) -> bool {
     sent.iter().skip_while(|&&byte| byte == b' ').map(fold).eq(wanted.iter().map(fold))
 }
 
-pub(super) fn check_count(entries: &[Entry]) -> Result<(), String> {
+pub(super) fn check_count(entries: &[FormEntry]) -> Result<(), String> {
     if entries.len() > MAX_FIELDS { Err(format!("the form has more than {MAX_FIELDS} fields")) } else { Ok(()) }
 }
 

@@ -5,13 +5,13 @@ use memchr::memmem;
 
 use super::{
     content_type::parameter,
-    form::{Entry, Form, check_count},
+    form::{Form, FormEntry, check_count},
 };
 
-/// The delimiter that ends a multipart body, before which a new part can go.
+/// The delimiter that ends a multipart body. A stamp inserts its part before it.
 #[derive(Clone, Debug)]
-pub struct Closing {
-    pub at: usize,
+pub struct ClosingDelimiter {
+    pub offset: usize,
     pub delimiter: Vec<u8>,
 }
 
@@ -32,11 +32,11 @@ pub fn parse(source: &Bytes, boundary: &[u8]) -> Result<Form, String> {
         at = next;
     }
     drop(delimiters);
-    Ok(Form { entries, closing: Some(Closing { at, delimiter }) })
+    Ok(Form { entries, closing: Some(ClosingDelimiter { offset: at, delimiter }) })
 }
 
 /// Reads the part between the delimiters at `start` and `end`.
-fn part(source: &Bytes, start: usize, end: usize) -> Option<Entry> {
+fn part(source: &Bytes, start: usize, end: usize) -> Option<FormEntry> {
     let mut disposition: &[u8] = b"";
     let mut at = start;
     loop {
@@ -49,9 +49,9 @@ fn part(source: &Bytes, start: usize, end: usize) -> Option<Entry> {
             disposition = line;
         }
     }
-    let line_end = if source[..end].ends_with(b"\r\n") { 2 } else { 1 };
-    let span = at..(end - line_end).max(at);
-    Some(Entry {
+    let line_break_length = if source[..end].ends_with(b"\r\n") { 2 } else { 1 };
+    let span = at..(end - line_break_length).max(at);
+    Some(FormEntry {
         name: parameter(disposition, "name").unwrap_or_default().into(),
         value: source.slice(span.clone()),
         filename: parameter(disposition, "filename").map(Bytes::from),

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct FieldPath(Vec<Step>);
+pub struct FieldPath(Vec<PathStep>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Step {
+pub enum PathStep {
     /// A member's name, or an index into a list.
     Name(String),
     /// `*`: every item of a list, or every value of an object.
@@ -18,26 +18,27 @@ pub enum Step {
     Names,
 }
 
-impl Step {
-    pub(super) fn admits(&self, name: &[u8]) -> bool {
+impl PathStep {
+    pub(super) fn matches(&self, name: &[u8]) -> bool {
         match self {
-            Self::Name(own) => own.as_bytes() == name,
+            Self::Name(wanted) => wanted.as_bytes() == name,
             Self::Every | Self::Names => true,
         }
     }
 }
 
 impl FieldPath {
-    pub fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[PathStep] {
         &self.0
     }
 
     /// Whether the path can lead to several values.
     pub fn is_plural(&self) -> bool {
-        self.0.iter().any(|step| !matches!(step, Step::Name(_)))
+        self.0.iter().any(|step| !matches!(step, PathStep::Name(_)))
     }
 
-    pub fn then(&self, step: Step) -> Self {
+    /// This path with `step` appended.
+    pub fn then(&self, step: PathStep) -> Self {
         Self(self.0.iter().cloned().chain([step]).collect())
     }
 }
@@ -48,9 +49,9 @@ impl FromStr for FieldPath {
     fn from_str(text: &str) -> Result<Self, String> {
         let step = |step| match step {
             "" => Err(format!("`{text}` has an empty step; write a field such as `posts.0.slug`")),
-            "*" => Ok(Step::Every),
-            "~" => Ok(Step::Names),
-            name => Ok(Step::Name(name.to_owned())),
+            "*" => Ok(PathStep::Every),
+            "~" => Ok(PathStep::Names),
+            name => Ok(PathStep::Name(name.to_owned())),
         };
         text.split('.').map(step).collect::<Result<_, _>>().map(Self)
     }
@@ -73,9 +74,9 @@ impl From<FieldPath> for String {
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = self.0.iter().map(|step| match step {
-            Step::Name(name) => name.as_str(),
-            Step::Every => "*",
-            Step::Names => "~",
+            PathStep::Name(name) => name.as_str(),
+            PathStep::Every => "*",
+            PathStep::Names => "~",
         });
         f.write_str(&steps.collect::<Vec<_>>().join("."))
     }

@@ -83,7 +83,7 @@ impl ParsedAnswer<'_> {
     /// Fails if the answer is cut off, or does not show what `confirm` asks for.
     fn check_whole(&self, request: &GuardedRequest) -> Result<(), String> {
         let Answer { body, is_framed, rest, .. } = self.answer;
-        if !is_framed && rest.is_none() && self.json.is_none() && Json::is_suggested_by(body) {
+        if !is_framed && rest.is_none() && self.json.is_none() && Json::looks_like_json(body) {
             return Err("its JSON was cut off".into());
         }
         for check in render_checks(&request.plan.answer.confirm, &request.values(request.as_sent())) {

@@ -1,4 +1,4 @@
-//! A request that the gate answers itself, from reading its body to writing the response.
+//! A guarded request, from reading its body to writing the response.
 
 use std::{sync::Arc, time::Instant};
 
@@ -8,8 +8,8 @@ use pingora::proxy::Session;
 
 use super::{
     Permit, Proxy,
-    body::{self, Body},
-    offload::Place,
+    body::{self, BufferedBody},
+    offload::Executor,
     report,
     respond::{self, Response},
 };
@@ -24,23 +24,30 @@ use crate::{
     upstream::{Answer, Outgoing, SendError},
 };
 
+/// Why a request is refused, and the route to count it under.
+struct Refusal {
+    route: Option<Arc<Route>>,
+    problem: Problem,
+}
+
 impl Proxy {
-    /// `matched` is `None` where only the body can tell the route.
-    pub(super) async fn guard(
+    /// `matched` is `None` if the route depends on the body.
+    pub(super) async fn serve_guarded(
         &self,
         session: &mut Session,
         config: Arc<Config>,
         head: Head,
         matched: Option<Matched>,
-        mut deletes: bool,
+        mut may_delete: bool,
     ) {
-        let response = match self.answer(session, &config, head, matched, &mut deletes).await {
+        let response = match self.read_and_handle(session, &config, head, matched, &mut may_delete).await {
             Ok(response) => response,
-            Err((route, problem)) => refusal(&config, route.as_deref(), problem),
+            Err(Refusal { route, problem }) => refuse(&config, route.as_deref(), problem),
         };
-        if deletes && !(400..500).contains(&response.status) {
+        if may_delete && !(400..500).contains(&response.status) {
             self.engine.note_delete().await;
         }
+        // A client that has stalled would only hold the connection while the gate lingers.
         let has_stalled = response.status == Code::BodyTimeout.status();
         if self.draining.is_cancelled() || !session.is_body_done() {
             session.set_keepalive(None);
@@ -52,70 +59,73 @@ impl Proxy {
         }
     }
 
-    async fn answer(
+    /// Sets `may_delete` if the body overrides the method with DELETE.
+    async fn read_and_handle(
         &self,
         session: &mut Session,
         config: &Arc<Config>,
         head: Head,
         matched: Option<Matched>,
-        deletes: &mut bool,
-    ) -> Result<Response, (Option<Arc<Route>>, Problem)> {
+        may_delete: &mut bool,
+    ) -> Result<Response, Refusal> {
         let (started, limits) = (Instant::now(), &config.limits);
         // A request that cannot be read counts for the route that it would have needed.
-        let blame = |head: &Head, problem| {
-            (matched.clone().or_else(|| route::of_oversized(config, head)).map(|matched| matched.route), problem)
+        let unread = |head: &Head, problem| {
+            let matched = matched.clone().or_else(|| route::of_oversized(config, head));
+            Refusal { route: matched.map(|matched| matched.route), problem }
         };
-        let mut permit = self.admit(limits).map_err(|problem| blame(&head, problem))?;
-        let sent =
-            match body::read(session, limits, &mut permit.memory).await.map_err(|problem| blame(&head, problem))? {
-                Body::Whole(sent) => sent,
-                Body::Beginning(beginning) => {
-                    return match route::of_oversized(config, &head) {
-                        Some(matched) => Err((Some(matched.route), Problem::too_large(limits.body))),
-                        None => Ok(Box::pin(self.relay(session, head, beginning)).await),
-                    };
-                }
-            };
-        let verified = self.verify_unread(matched.as_ref(), &head, &sent).map_err(|problem| blame(&head, problem))?;
+
+        let mut permit = self.admit(limits).map_err(|problem| unread(&head, problem))?;
+        let body = body::read(session, limits, &mut permit.memory).await.map_err(|problem| unread(&head, problem))?;
+        let sent = match body {
+            BufferedBody::Complete(sent) => sent,
+            BufferedBody::TooLarge(beginning) => {
+                let Some(matched) = route::of_oversized(config, &head) else {
+                    return Ok(Box::pin(self.forward_streaming(session, head, beginning)).await);
+                };
+                return Err(Refusal { route: Some(matched.route), problem: Problem::too_large(limits.body) });
+            }
+        };
+        let verified =
+            self.verify_before_parsing(matched.as_ref(), &head, &sent).map_err(|problem| unread(&head, problem))?;
+
         let (limit, is_compressed) = (limits.body, head.headers.contains_key(CONTENT_ENCODING));
-        let place = Place::for_size(if is_compressed { limit.0 } else { sent.len() }).await;
+        let executor = Executor::for_size(if is_compressed { limit.0 } else { sent.len() }).await;
         if is_compressed {
-            // Room for the largest result, taken only now so that those who wait for a place hold none.
-            permit.memory.try_grow(limit.0, limits).map_err(|problem| blame(&head, problem))?;
+            // Reserve the largest decompressed size only now, so that requests which wait for a thread do not hold it.
+            permit.memory.try_grow(limit.0, limits).map_err(|problem| unread(&head, problem))?;
         }
-        let request = place.run(move || Request::new(head, sent, limit)).await;
-        *deletes |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
+        let request = executor.run(move || Request::new(head, sent, limit)).await;
+        *may_delete |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
 
         let matched = matched.or_else(|| route::by_request(config, &request));
         let route = matched.as_ref().map(|matched| &matched.route);
-        permit
-            .memory
-            .try_resize(body::footprint(&request, route), limits)
-            .map_err(|problem| (route.cloned(), problem))?;
+        if let Err(problem) = permit.memory.try_resize(body::footprint(&request, route), limits) {
+            return Err(Refusal { route: route.cloned(), problem });
+        }
         let Some(matched) = matched else {
             report::unmatched(&request.methods());
             return Ok(self.forward(&request).await);
         };
         let route = matched.route.clone();
-        Ok(match &route.action {
+        let result = match &route.action {
             Action::Once(plan) => {
-                let response = self.once(config, matched.captures, plan.clone(), request, permit, started).await;
-                response.unwrap_or_else(|problem| refusal(config, Some(&route), problem))
+                self.handle_once(config, matched.captures, plan.clone(), request, permit, started).await
             }
             Action::Webhook(webhook) => {
-                let response = self.webhook(config, &matched, webhook, request, verified, started).await;
-                response.unwrap_or_else(|problem| refusal(config, Some(&route), problem))
+                self.handle_webhook(config, &matched, webhook, request, verified, started).await
             }
             Action::Retry(retry) => {
                 let (result, attempts) = self.retrier.send(&route.name, retry, &request).await;
-                let response = result.map_or_else(|problem| refusal(config, Some(&route), problem), Response::from);
+                let response = result.map_or_else(|problem| refuse(config, Some(&route), problem), Response::from);
                 report::retried(config, &route, &request.head, &response, attempts, started);
-                response
+                Ok(response)
             }
-        })
+        };
+        result.map_err(|problem| Refusal { route: Some(route), problem })
     }
 
-    async fn once(
+    async fn handle_once(
         &self,
         config: &Arc<Config>,
         captures: Captures,
@@ -125,9 +135,9 @@ impl Proxy {
         started: Instant,
     ) -> Result<Response, Problem> {
         let secret = self.store.caller_secret()?;
-        let place = Place::for_size(request.decoded.len()).await;
+        let executor = Executor::for_size(request.decoded.len()).await;
         let work = move || (identify(&plan, &request, &captures, &secret), plan, captures, request);
-        let (identity, plan, captures, request) = place.run(work).await;
+        let (identity, plan, captures, request) = executor.run(work).await;
         let identity = match identity {
             Err(problem) if problem.code == Code::KeyMissing && plan.key.on_missing == OnMissingKey::Pass => {
                 report::unguarded(&plan.name, "missing_key");
@@ -136,20 +146,20 @@ impl Proxy {
             identity => identity?,
         };
         let request = Arc::new(GuardedRequest::new(config.clone(), plan, captures, request, identity));
-        let response = within_memory(self.engine.handle(request.clone()).await, permit, &config.limits);
+        let response = reserve_for_replay(self.engine.handle(request.clone()).await, permit, &config.limits);
         report::guarded(&request, &response, started);
-        Ok(respond::verdict(response, Some(request.key()), request.plan.errors))
+        Ok(respond::guarded(response, Some(request.key()), request.plan.errors))
     }
 
     /// Sends a request whose body was read, but that turned out to need no guard.
     async fn forward(&self, request: &Request) -> Response {
-        passed_on(self.upstream.send(&Outgoing::from(request), self.upstream.timeout(), 0).await)
+        unguarded_response(self.upstream.send(&Outgoing::from(request), self.upstream.timeout(), 0).await)
     }
 
-    /// The same for a body that is too large to hold.
-    async fn relay(&self, session: &mut Session, head: Head, beginning: Bytes) -> Response {
+    /// Like `forward`, for a body that is too large to buffer.
+    async fn forward_streaming(&self, session: &mut Session, head: Head, beginning: Bytes) -> Response {
         report::unmatched(&head.methods());
-        body::invite(session).await;
+        body::send_continue(session).await;
         let Head { method, target, headers, spellings, .. } = head;
         let outgoing = Outgoing { method, target, headers, spellings, body: beginning };
         let rest = futures_util::stream::try_unfold(session, async |session| {
@@ -157,27 +167,27 @@ impl Proxy {
             Ok(chunk.map(|chunk| (chunk, session)))
         });
         let deadline = tokio::time::Instant::now() + self.upstream.timeout();
-        passed_on(async { self.upstream.connect(deadline).await?.relay(&outgoing, rest).await }.await)
+        unguarded_response(async { self.upstream.connect(deadline).await?.stream(&outgoing, rest).await }.await)
     }
 }
 
-/// Each replay is a copy of its own, which a client that reads slowly keeps in memory.
-fn within_memory(mut verdict: GuardedResponse, mut permit: Permit, limits: &Limits) -> GuardedResponse {
-    /// The socket takes this much at once.
-    const SMALL: usize = 32 << 10;
+/// Reserves memory for a large replay until it is written, since a client that reads slowly keeps its copy alive.
+fn reserve_for_replay(mut response: GuardedResponse, mut permit: Permit, limits: &Limits) -> GuardedResponse {
+    /// The socket's buffer takes this much at once, so a smaller replay is never kept.
+    const MAX_SMALL_REPLAY: usize = 32 << 10;
 
-    if let (Outcome::Replayed, Reply::Stored(answer)) = (verdict.outcome, &mut verdict.reply)
-        && answer.body.len() > SMALL
+    if let (Outcome::Replayed, Reply::Stored(answer)) = (response.outcome, &mut response.reply)
+        && answer.body.len() > MAX_SMALL_REPLAY
     {
         match permit.memory.try_resize(answer.body.len(), limits) {
             Ok(()) => answer.body = attach(std::mem::take(&mut answer.body), permit),
             Err(problem) => return problem.into(),
         }
     }
-    verdict
+    response
 }
 
-fn passed_on(sent: Result<Answer, SendError>) -> Response {
+fn unguarded_response(sent: Result<Answer, SendError>) -> Response {
     match sent {
         Ok(answer) => answer.into(),
         Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), ErrorStyle::Problem),
@@ -188,11 +198,11 @@ fn passed_on(sent: Result<Answer, SendError>) -> Response {
     }
 }
 
-/// The answer to a request that got no key.
-fn refusal(config: &Config, route: Option<&Route>, problem: Problem) -> Response {
+/// Counts a request that was refused before it had a key, and makes its response.
+fn refuse(config: &Config, route: Option<&Route>, problem: Problem) -> Response {
     report::refused(config, route, &problem);
     match route.and_then(Route::once) {
-        Some(once) => respond::verdict(problem.into(), None, once.errors),
+        Some(once) => respond::guarded(problem.into(), None, once.errors),
         None => respond::problem(&problem, ErrorStyle::Problem),
     }
 }

@@ -24,7 +24,7 @@ use tokio::{
     time::{Instant, Sleep, sleep_until, timeout_at},
 };
 
-use super::{Proxy, respond, socket::Socket};
+use super::{Proxy, respond, socket::ClientSocket};
 use crate::{
     config::{SharedConfig, Size},
     limits::{Reservation, Slot, Slots},
@@ -32,30 +32,31 @@ use crate::{
 };
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const REFUSAL_TIMEOUT: Duration = Duration::from_millis(200);
 const POOLED_CONNECTIONS: usize = 1024;
-/// For a read on pooled connections that turn out closed, and for trying the upstream's other addresses.
-const MOST_TRIES: usize = 6;
-/// Above what common web servers take.
-const LARGEST_HEADER: usize = 64 << 10;
+/// Bounds how often pingora tries another address, or resends a read after a pooled connection has closed.
+const MAX_TRIES: usize = 6;
+/// This is more than common web servers accept.
+const MAX_HEADER_SIZE: usize = 64 << 10;
 /// A longer header counts towards `limits.buffered`.
-const ORDINARY_HEADER: usize = 8 << 10;
+const MAX_SMALL_HEADER: usize = 8 << 10;
 
 tokio::task_local! {
     /// pingora's callbacks run in their connection's task, and have no other way to reach it.
-    static CONNECTION: Connection;
+    static CONNECTION: ClientConnection;
 }
 
-struct Connection {
+struct ClientConnection {
     client: Option<HeaderValue>,
     config: SharedConfig,
     has_header: Cell<bool>,
-    /// Since the current request began.
+    /// The count starts again with each request.
     bytes_read: Cell<usize>,
     header_memory: RefCell<Reservation>,
 }
 
-impl Connection {
-    fn await_header(&self) {
+impl ClientConnection {
+    fn start_next_request(&self) {
         self.has_header.set(false);
         self.bytes_read.set(0);
         self.header_memory.borrow_mut().shrink_to(0);
@@ -64,29 +65,29 @@ impl Connection {
 
 /// Lifts the deadline for the current request's header, and returns the client's address.
 pub(super) fn header_arrived() -> Option<HeaderValue> {
-    let note = |connection: &Connection| {
+    let note = |connection: &ClientConnection| {
         connection.has_header.set(true);
         connection.client.clone()
     };
     CONNECTION.try_with(note).ok().flatten()
 }
 
-pub(super) fn note_read(count: usize) {
+pub(super) fn count_bytes_read(count: usize) {
     let _ = CONNECTION.try_with(|connection| connection.bytes_read.update(|read| read.saturating_add(count)));
 }
 
-/// Fails if an unfinished header has no room to grow.
-pub(super) fn may_read_more() -> Result<(), Problem> {
-    let check = |connection: &Connection| match connection.bytes_read.get() {
-        read if connection.has_header.get() || read < ORDINARY_HEADER => Ok(()),
-        // pingora's buffer doubles.
-        read @ ..LARGEST_HEADER => {
+/// Fails if an unfinished header is too large, or if the memory budget has no room for it.
+pub(super) fn check_header_size() -> Result<(), Problem> {
+    let check = |connection: &ClientConnection| match connection.bytes_read.get() {
+        read if connection.has_header.get() || read < MAX_SMALL_HEADER => Ok(()),
+        // pingora's buffer grows by doubling, so reserve twice what has been read.
+        read @ ..MAX_HEADER_SIZE => {
             connection.header_memory.borrow_mut().try_resize(2 * read, &connection.config.load().limits)
         }
         _ => {
             let detail = format!(
                 "The request's header is larger than {}. Nothing was sent. Shorten its target or cookies.",
-                Size(LARGEST_HEADER)
+                Size(MAX_HEADER_SIZE)
             );
             Err(Problem::new(Code::HeaderTooLarge, detail))
         }
@@ -99,7 +100,7 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
     let (config, draining, memory) = (proxy.config.clone(), proxy.draining.clone(), proxy.memory.clone());
     let settings = ServerConf {
         ca_file: proxy.upstream.ca_file(),
-        max_retries: MOST_TRIES,
+        max_retries: MAX_TRIES,
         upstream_keepalive_pool_size: POOLED_CONNECTIONS,
         ..ServerConf::default()
     };
@@ -111,10 +112,13 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
         match accepted {
             Ok((socket, client)) => {
                 let Some(slot) = connections.try_take(limit) else {
-                    tokio::spawn(turn_away(socket, Problem::overloaded("many connections", "connections", limit)));
+                    tokio::spawn(refuse_connection(
+                        socket,
+                        Problem::overloaded("many connections", "connections", limit),
+                    ));
                     continue;
                 };
-                let state = Connection {
+                let state = ClientConnection {
                     client: client.ip().to_canonical().to_string().try_into().ok(),
                     config: config.clone(),
                     has_header: false.into(),
@@ -122,7 +126,8 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
                     header_memory: memory.for_request().into(),
                 };
                 tokio::spawn(
-                    CONNECTION.scope(state, connection(app.clone(), socket, config.clone(), shutdown.clone(), slot)),
+                    CONNECTION
+                        .scope(state, serve_connection(app.clone(), socket, config.clone(), shutdown.clone(), slot)),
                 );
             }
             Err(error) => {
@@ -136,7 +141,7 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
     app.http_cleanup().await;
 }
 
-async fn connection(
+async fn serve_connection(
     app: Arc<HttpProxy<Proxy>>,
     socket: TcpStream,
     config: SharedConfig,
@@ -147,44 +152,45 @@ async fn connection(
     let deadline = Instant::now() + config.load().limits.header_timeout.0;
     let opened = tokio::select! {
         biased;
-        opened = timeout_at(deadline, Socket::with_header(socket, ORDINARY_HEADER)) => opened,
+        opened = timeout_at(deadline, ClientSocket::wait_for_header(socket, MAX_SMALL_HEADER)) => opened,
         _ = shutdown.changed() => return,
     };
     let Ok(Ok(socket)) = opened else { return };
-    // Boxed, so that a connection has no room for a request until it has one.
+    // Boxing delays the allocation of this large future until the connection has sent a header.
     Box::pin(async {
         let (mut stream, mut timer): (Stream, _) = (Box::new(socket), pin!(sleep_until(deadline)));
         loop {
             let mut session = ServerSession::new_http1(stream);
-            // Zero is no time-out of pingora's own.
+            // Zero turns off pingora's idle time-out, since `timer` enforces the gate's.
             session.set_keepalive(Some(0));
             let reusable = tokio::select! {
                 biased;
                 reusable = app.process_new_http(session, &shutdown) => reusable,
-                () = header_overdue(timer.as_mut()) => None,
+                () = header_timeout(timer.as_mut()) => None,
             };
             let Some(reusable) = reusable else { return };
             (stream, _) = reusable.consume();
-            CONNECTION.with(Connection::await_header);
+            CONNECTION.with(ClientConnection::start_next_request);
             timer.as_mut().reset(Instant::now() + config.load().limits.idle_timeout.0);
         }
     })
     .await;
 }
 
-async fn header_overdue(timer: Pin<&mut Sleep>) {
+/// Completes only if the timer fires before the request's header has arrived.
+async fn header_timeout(timer: Pin<&mut Sleep>) {
     timer.await;
     if CONNECTION.with(|connection| connection.has_header.get()) {
         std::future::pending::<()>().await;
     }
 }
 
-async fn turn_away(mut socket: TcpStream, problem: Problem) {
-    let answer = async {
+async fn refuse_connection(mut socket: TcpStream, problem: Problem) {
+    let respond = async {
         socket.write_all(&respond::raw(&problem)).await?;
         socket.shutdown().await?;
-        // Closing with the request unread would reset the connection, and the answer with it.
+        // Closing with the request unread would reset the connection and lose the response.
         tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
     };
-    let _ = tokio::time::timeout(ACCEPT_PAUSE * 4, answer).await;
+    let _ = tokio::time::timeout(REFUSAL_TIMEOUT, respond).await;
 }

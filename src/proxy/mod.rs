@@ -1,14 +1,16 @@
-//! pingora's callbacks and the listener. Outcomes become HTTP here and nowhere else.
+//! The public port. `listener` accepts a connection, `dispatch` sends each request to `guarded` or `passthrough`, and
+//! `respond` turns outcomes into HTTP.
 //!
 //! Only unguarded requests go through pingora's proxy loop. The loop loses a body that was read ahead, drops the
-//! upstream request when the client leaves, and resends on its own, so whatever is guarded is answered before it.
+//! upstream request when the client leaves, and resends on its own, so a guarded request never enters it.
 
 mod body;
+mod dispatch;
 mod guarded;
 mod listener;
 mod observe;
 mod offload;
-mod pass;
+mod passthrough;
 mod report;
 mod respond;
 mod socket;
@@ -43,7 +45,7 @@ pub struct Proxy {
     memory: MemoryBudget,
     /// Counts guarded requests against `limits.in_flight`.
     in_flight: Slots,
-    /// Holds a token for each request under way.
+    /// Each request under way holds a token of this tracker, which draining waits for.
     requests: TaskTracker,
     draining: CancellationToken,
 }

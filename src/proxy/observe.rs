@@ -1,6 +1,6 @@
-//! `mode: observe`: requests stream through as ever, while a copy tells what the gate would have done.
+//! `mode: observe`: requests stream through unchanged, while a copy shows what the gate would have done.
 //!
-//! The keys seen are kept in memory. Stored, they would be claims that nothing enforced.
+//! The keys are kept in memory only. In the store they would be claims that nothing had enforced.
 
 use std::{
     collections::HashMap,
@@ -20,31 +20,31 @@ use crate::{
 };
 
 /// The gate remembers at least this many keys, and at most twice as many.
-const GENERATION: usize = 100_000;
+const GENERATION_SIZE: usize = 100_000;
 
 #[derive(Default)]
-pub struct Observer(Mutex<Seen>);
+pub struct Observer(Mutex<SeenKeys>);
 
-/// Each key with the end of its retention.
+/// Two generations of keys, each key with the end of its retention.
 #[derive(Default)]
-struct Seen {
+struct SeenKeys {
     newer: HashMap<Key, Option<Instant>>,
     older: HashMap<Key, Option<Instant>>,
 }
 
-/// One request on its way through.
-pub struct Watch {
+/// The copy of one request that is passing through.
+pub struct Observation {
     config: Arc<Config>,
-    /// Taken when the request is judged.
+    /// The head is taken out when the request is counted.
     head: Option<Head>,
-    /// `None` once it is too large to copy.
+    /// The body becomes `None` once it is too large to copy.
     body: Option<Vec<u8>>,
     permit: Permit,
     /// The key, if this request was the first with it.
     claimed: Option<Key>,
 }
 
-impl Watch {
+impl Observation {
     pub fn new(config: Arc<Config>, head: Head, permit: Permit) -> Self {
         Self { config, head: Some(head), body: Some(Vec::new()), permit, claimed: None }
     }
@@ -65,39 +65,43 @@ impl Watch {
 
 impl Observer {
     /// Counts a request whose body has passed.
-    pub fn judge(&self, watch: &mut Watch) {
-        let (Some(head), config) = (watch.head.take(), &watch.config) else { return };
-        let (matched, request) = match watch.body.take() {
+    pub fn count(&self, observation: &mut Observation) {
+        let (Some(head), config) = (observation.head.take(), &observation.config) else { return };
+        let (matched, request) = match observation.body.take() {
             Some(body) => {
                 let request = Request::new(head, body.into(), config.limits.body);
                 (route::by_request(config, &request), Some(request))
             }
             None => (route::of_oversized(config, &head), None),
         };
-        let Some((matched, once)) = matched.as_ref().and_then(|matched| Some((matched, matched.route.once()?))) else {
-            return;
-        };
+        let Some(matched) = matched else { return };
+        let Some(plan) = matched.route.once() else { return };
         let route = matched.route.name.as_str();
         report::unguarded(route, "observe");
 
-        // No caller is stored or compared here, so any secret will do.
-        let verdict = match request.map(|request| identify(once, &request, &matched.captures, &[0; 32])) {
-            Some(Ok(identity))
-                if self.seen().insert(identity.key, once.retention.0.map(|span| Instant::now() + span)) =>
-            {
-                watch.claimed = Some(identity.key);
-                "first"
+        let identity = match request {
+            // No caller is stored or compared here, so any secret will do.
+            Some(request) => identify(plan, &request, &matched.captures, &[0; 32]).map_err(|problem| problem.code),
+            None => Err(Code::BodyTooLarge),
+        };
+        let verdict = match identity {
+            Ok(identity) => {
+                let retained_until = plan.retention.0.map(|retention| Instant::now() + retention);
+                if self.seen().insert(identity.key, retained_until) {
+                    observation.claimed = Some(identity.key);
+                    "first"
+                } else {
+                    tracing::warn!(route, key = %identity.key, alias = identity.alias, "a duplicate went through, which enforce mode would have stopped");
+                    "duplicate"
+                }
             }
-            Some(Ok(identity)) => {
-                tracing::warn!(route, key = %identity.key, alias = identity.alias, "a duplicate went through, which enforce mode would have stopped");
-                "duplicate"
-            }
-            Some(Err(problem)) if problem.code == Code::KeyMissing && once.key.on_missing == OnMissingKey::Pass => {
-                return;
-            }
-            refusal => {
-                let code = refusal.and_then(Result::err).map_or(Code::BodyTooLarge, |problem| problem.code).name();
-                tracing::warn!(route, code, "a request went through, which enforce mode would have refused");
+            Err(Code::KeyMissing) if plan.key.on_missing == OnMissingKey::Pass => return,
+            Err(code) => {
+                tracing::warn!(
+                    route,
+                    code = code.name(),
+                    "a request went through, which enforce mode would have refused"
+                );
                 "refused"
             }
         };
@@ -105,27 +109,27 @@ impl Observer {
     }
 
     /// The CMS refused the request, so its repeat is no duplicate.
-    pub fn forget(&self, watch: &Watch) {
-        if let Some(key) = watch.claimed {
+    pub fn forget(&self, observation: &Observation) {
+        if let Some(key) = observation.claimed {
             let mut seen = self.seen();
             seen.newer.remove(&key);
             seen.older.remove(&key);
         }
     }
 
-    fn seen(&self) -> MutexGuard<'_, Seen> {
+    fn seen(&self) -> MutexGuard<'_, SeenKeys> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Seen {
-    /// Says whether the key is new.
+impl SeenKeys {
+    /// Returns whether the key is new.
     fn insert(&mut self, key: Key, until: Option<Instant>) -> bool {
         let known = self.newer.get(&key).or_else(|| self.older.get(&key));
         if known.is_some_and(|until| until.is_none_or(|until| until > Instant::now())) {
             return false;
         }
-        if self.newer.len() >= GENERATION {
+        if self.newer.len() >= GENERATION_SIZE {
             self.older = std::mem::take(&mut self.newer);
         }
         self.newer.insert(key, until);

@@ -12,6 +12,7 @@ use crate::{
     webhook::{Acceptance, AcceptedEvent},
 };
 
+/// Starts every metric series at zero, so that an alert on a rate sees the first increase.
 pub fn start_series(config: &Config) {
     start_at_zero(&metrics::UNGUARDED_WRITES, "", &["no_route"]);
     for route in config.all_routes() {
@@ -30,7 +31,7 @@ pub fn start_series(config: &Config) {
                 for counter in [&metrics::MISMATCHES, &metrics::ANONYMOUS_RESULTS, &metrics::RESENDS] {
                     counter.with_label_values(&[name]);
                 }
-                // Counted from records, which keep the name that a route had first.
+                // This is counted from key records, which keep the first name of a renamed route.
                 metrics::EXPIRED_UNKNOWN.with_label_values(&[route.key_name()]);
                 metrics::WAIT_SECONDS.with_label_values(&[name]);
                 metrics::UPSTREAM_SECONDS.with_label_values(&[name]);
@@ -49,9 +50,9 @@ pub fn start_series(config: &Config) {
     }
 }
 
-pub fn guarded(job: &GuardedRequest, verdict: &GuardedResponse, started: Instant) {
-    let (route, outcome) = (job.plan.name.as_str(), verdict.outcome.name());
-    let (status, problem) = match &verdict.reply {
+pub fn guarded(request: &GuardedRequest, response: &GuardedResponse, started: Instant) {
+    let (route, outcome) = (request.plan.name.as_str(), response.outcome.name());
+    let (status, problem) = match &response.reply {
         Reply::Live(answer) => (answer.status, None),
         Reply::Stored(answer) => (answer.status, None),
         Reply::Problem(problem) => (problem.code.status(), Some(problem)),
@@ -60,7 +61,7 @@ pub fn guarded(job: &GuardedRequest, verdict: &GuardedResponse, started: Instant
     if let Some(problem) = problem {
         metrics::ERRORS.with_label_values(&[route, problem.code.name()]).inc();
     }
-    let mismatch = verdict
+    let mismatch = response
         .mismatch
         .or(problem.filter(|problem| problem.code == Code::PayloadMismatch).map(|problem| &*problem.detail));
     if mismatch.is_some() {
@@ -74,11 +75,11 @@ pub fn guarded(job: &GuardedRequest, verdict: &GuardedResponse, started: Instant
                 outcome,
                 status,
                 code = problem.map(|problem| problem.code.name()),
-                key = %job.key(),
-                namespace = job.identity.namespace,
-                alias = job.identity.alias,
+                key = %request.key(),
+                namespace = request.identity.namespace,
+                alias = request.identity.alias,
                 mismatch,
-                traceparent = job.request.head.headers.get("traceparent").and_then(|value| value.to_str().ok()),
+                traceparent = request.request.head.headers.get("traceparent").and_then(|value| value.to_str().ok()),
                 ms = milliseconds(started),
                 "request"
             )
@@ -86,12 +87,12 @@ pub fn guarded(job: &GuardedRequest, verdict: &GuardedResponse, started: Instant
     }
     if mismatch.is_some() {
         line!(warn);
-    } else if job.config.log.requests {
+    } else if request.config.log.requests {
         line!(info);
     }
 }
 
-/// A request that was turned away before it had a key, or that a `retry` route gave up on.
+/// Reports a request that was refused before it had a key, or that a `retry` route gave up on.
 pub fn refused(config: &Config, route: Option<&Route>, problem: &Problem) {
     let (name, code) = (route.map_or("", |route| &route.name), problem.code.name());
     metrics::ERRORS.with_label_values(&[name, code]).inc();

@@ -1,4 +1,4 @@
-//! Verdicts and problems as HTTP responses.
+//! Turns outcomes and problems into HTTP responses, and writes them.
 
 use bytes::Bytes;
 use http::{
@@ -13,11 +13,11 @@ use crate::{
     ledger::Key,
     once::{GuardedResponse, Outcome, Reply},
     problem::Problem,
-    upstream::{Answer, Rest},
+    upstream::{Answer, UnreadBody},
 };
 
 /// How much of a CMS's refusal is quoted under `errors: http500`.
-const QUOTED: usize = 1000;
+const MAX_QUOTED_BYTES: usize = 1000;
 const OUTCOME: HeaderName = HeaderName::from_static("oncegate-outcome");
 const KEY: HeaderName = HeaderName::from_static("oncegate-key");
 const MISMATCH: HeaderName = HeaderName::from_static("oncegate-mismatch");
@@ -27,10 +27,10 @@ pub struct Response {
     pub status: u16,
     headers: HeaderMap,
     body: Bytes,
-    rest: Option<Rest>,
+    rest: Option<UnreadBody>,
 }
 
-pub fn verdict(
+pub fn guarded(
     GuardedResponse { outcome, reply, mismatch }: GuardedResponse,
     key: Option<Key>,
     style: ErrorStyle,
@@ -79,7 +79,7 @@ pub fn problem(problem: &Problem, style: ErrorStyle) -> Response {
     response
 }
 
-/// A problem as bytes for the wire, for a connection that pingora never gets.
+/// Writes out a whole response, for a connection that is refused before pingora has a request from it.
 pub fn raw(failure: &Problem) -> Vec<u8> {
     let Response { status, headers, body, .. } = problem(failure, ErrorStyle::Problem);
     let lines: String =
@@ -92,7 +92,7 @@ pub fn raw(failure: &Problem) -> Vec<u8> {
 }
 
 fn as_http500(answer: &Answer) -> Response {
-    let quoted = String::from_utf8_lossy(&answer.body[..answer.body.len().min(QUOTED)]);
+    let quoted = String::from_utf8_lossy(&answer.body[..answer.body.len().min(MAX_QUOTED_BYTES)]);
     let mut response =
         Response::json(500, &json!({ "error": format!("The CMS answered {}: {quoted}", answer.status) }));
     response.headers.extend(answer.headers.get(RETRY_AFTER).map(|delay| (RETRY_AFTER, delay.clone())));
@@ -115,16 +115,17 @@ impl Response {
         Self { status, headers, body: body.to_string().into(), rest: None }
     }
 
-    /// A client that has left is no error: its retry gets the result.
+    /// A client that has left is not an error, because its retry gets the result.
     pub async fn write(self, session: &mut Session) {
         if self.try_write(session).await.is_err() {
             session.set_keepalive(None);
-            // Without the closing chunk that pingora would add, the client can tell that the body is not whole.
+            // Shut down before pingora adds a closing chunk, so that the client can tell that the body is incomplete.
             session.shutdown().await;
         }
     }
 
     async fn try_write(mut self, session: &mut Session) -> pingora::Result<()> {
+        // Say where the body ends. A streamed body of unknown length needs chunks, or on HTTP/1.0 a close.
         let has_length = self.headers.contains_key(CONTENT_LENGTH);
         match (&self.rest, self.status) {
             (_, 204 | 304) => {}

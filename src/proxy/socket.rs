@@ -1,5 +1,8 @@
-//! A client's socket, as pingora gets it. It refuses an outsize header, of which pingora would buffer 1 MiB for each
-//! connection before any of its callbacks runs. And it sends a response's header in one packet with its first bytes.
+//! Wraps a client's socket for pingora, to do two things that pingora's callbacks cannot:
+//!
+//! - It refuses an oversized request header, of which pingora would buffer 1 MiB before any callback runs.
+//! - It holds a response's header back, and sends it in one packet with the first bytes of the body. The gain is
+//!   measured in `docs/performance.md`.
 
 use std::{
     io,
@@ -20,22 +23,22 @@ use tokio::{
 
 use super::{listener, respond};
 
-const LARGEST_HELD: usize = 8 << 10;
+const MAX_HELD_HEADER: usize = 8 << 10;
 
 #[derive(Debug)]
-pub struct Socket {
+pub struct ClientSocket {
     stream: l4::stream::Stream,
     is_refused: bool,
-    /// A response's header, until the next write, flush or read.
-    held: Vec<u8>,
+    /// A response's header, which is held back until the next write, flush or read.
+    held_header: Vec<u8>,
 }
 
-impl Socket {
-    /// Waits for the first header, or `enough` of it. pingora takes 20 KB for a connection from the start,
-    /// which thousands of silent or dripping ones would not be worth.
-    pub async fn with_header(mut socket: TcpStream, enough: usize) -> io::Result<Self> {
+impl ClientSocket {
+    /// Waits for the first request header, or `max_bytes` of it. pingora allocates 20 KB as soon as it gets a
+    /// connection, which is too much for thousands of silent or slow ones.
+    pub async fn wait_for_header(mut socket: TcpStream, max_bytes: usize) -> io::Result<Self> {
         let mut start = Vec::new();
-        while is_unfinished_header(&start) && start.len() < enough {
+        while is_unfinished_header(&start) && start.len() < max_bytes {
             socket.readable().await?;
             start.reserve(512);
             if socket.read_buf(&mut start).await? == 0 {
@@ -44,40 +47,40 @@ impl Socket {
         }
         let mut stream = l4::stream::Stream::from(socket);
         stream.rewind(&start);
-        Ok(Self { stream, is_refused: false, held: Vec::new() })
+        Ok(Self { stream, is_refused: false, held_header: Vec::new() })
     }
 
-    fn poll_release(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
-        while !self.held.is_empty() {
-            let count = ready!(Pin::new(&mut self.stream).poll_write(context, &self.held))?;
-            self.sent(count)?;
+    fn poll_write_held(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+        while !self.held_header.is_empty() {
+            let count = ready!(Pin::new(&mut self.stream).poll_write(context, &self.held_header))?;
+            self.advance(count)?;
         }
         Poll::Ready(Ok(()))
     }
 
-    /// Returns how many of the `count` bytes came after the held ones.
-    fn sent(&mut self, count: usize) -> io::Result<usize> {
-        let of_held = count.min(self.held.len());
-        self.held = self.held.split_off(of_held);
+    /// Removes `count` written bytes from the held header, and returns how many of them belonged to the body.
+    fn advance(&mut self, count: usize) -> io::Result<usize> {
+        let of_held = count.min(self.held_header.len());
+        self.held_header = self.held_header.split_off(of_held);
         if count == 0 { Err(io::ErrorKind::WriteZero.into()) } else { Ok(count - of_held) }
     }
 }
 
-/// What is not HTTP at all goes to pingora at once, to be refused.
+/// Bytes that cannot begin an HTTP request count as finished, so that pingora refuses them at once.
 fn is_unfinished_header(start: &[u8]) -> bool {
     let has = |end: &[u8]| memchr::memmem::find(start, end).is_some();
     start.first().is_none_or(u8::is_ascii_alphabetic) && !has(b"\n\r\n") && !has(b"\n\n")
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for ClientSocket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        // The body may be long in coming. If the client takes nothing now, the next write tries again.
-        let _ = self.poll_release(context);
+        // Send the held header now, since its body may be slow. If the socket is full, the next write tries again.
+        let _ = self.poll_write_held(context);
         if !self.is_refused
-            && let Err(problem) = listener::may_read_more()
+            && let Err(problem) = listener::check_header_size()
         {
             self.is_refused = true;
-            // One try: only a client that reads nothing has no room for so little.
+            // One write is enough for so few bytes, unless the client reads nothing.
             let _ = Pin::new(&mut self.stream).poll_write(context, &respond::raw(&problem));
             let _ = Pin::new(&mut self.stream).poll_shutdown(context);
         }
@@ -86,25 +89,27 @@ impl AsyncRead for Socket {
             ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
             let count = buffer.filled().len() - before;
             if !self.is_refused || count == 0 {
-                listener::note_read(count);
+                listener::count_bytes_read(count);
                 return Poll::Ready(Ok(()));
             }
-            // Closing with the rest unread would reset the connection, and the answer with it.
+            // Discard the rest of the request. Closing with it unread would reset the connection and lose the refusal.
             buffer.set_filled(before);
         }
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for ClientSocket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        if self.held.is_empty() && bytes.len() <= LARGEST_HELD && bytes.starts_with(b"HTTP/1.") {
-            self.held = bytes.to_vec();
+        if self.held_header.is_empty() && bytes.len() <= MAX_HELD_HEADER && bytes.starts_with(b"HTTP/1.") {
+            self.held_header = bytes.to_vec();
             return Poll::Ready(Ok(bytes.len()));
         }
-        while !self.held.is_empty() {
-            let Self { stream, held, .. } = &mut *self;
-            let count = ready!(Pin::new(stream).poll_write_vectored(context, &[held, bytes].map(io::IoSlice::new)))?;
-            if let written @ 1.. = self.sent(count)? {
+        while !self.held_header.is_empty() {
+            let Self { stream, held_header, .. } = &mut *self;
+            let count =
+                ready!(Pin::new(stream).poll_write_vectored(context, &[held_header, bytes].map(io::IoSlice::new)))?;
+            let written = self.advance(count)?;
+            if written > 0 {
                 return Poll::Ready(Ok(written));
             }
         }
@@ -116,7 +121,7 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         slices: &[io::IoSlice],
     ) -> Poll<io::Result<usize>> {
-        ready!(self.poll_release(context))?;
+        ready!(self.poll_write_held(context))?;
         Pin::new(&mut self.stream).poll_write_vectored(context, slices)
     }
 
@@ -125,47 +130,47 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        ready!(self.poll_release(context))?;
+        ready!(self.poll_write_held(context))?;
         Pin::new(&mut self.stream).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        ready!(self.poll_release(context))?;
+        ready!(self.poll_write_held(context))?;
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }
 
 #[async_trait]
-impl Shutdown for Socket {
+impl Shutdown for ClientSocket {
     async fn shutdown(&mut self) {
         let _ = AsyncWriteExt::shutdown(self).await;
     }
 }
 
-impl UniqueID for Socket {
+impl UniqueID for ClientSocket {
     fn id(&self) -> UniqueIDType {
         self.stream.id()
     }
 }
 
-impl GetTimingDigest for Socket {
+impl GetTimingDigest for ClientSocket {
     fn get_timing_digest(&self) -> Vec<Option<TimingDigest>> {
         Vec::new()
     }
 }
 
-impl GetProxyDigest for Socket {
+impl GetProxyDigest for ClientSocket {
     fn get_proxy_digest(&self) -> Option<Arc<ProxyDigest>> {
         None
     }
 }
 
-impl GetSocketDigest for Socket {
+impl GetSocketDigest for ClientSocket {
     fn get_socket_digest(&self) -> Option<Arc<SocketDigest>> {
         None
     }
 }
 
-impl Peek for Socket {}
+impl Peek for ClientSocket {}
 
-impl Ssl for Socket {}
+impl Ssl for ClientSocket {}

@@ -1,4 +1,4 @@
-//! Answers the sender of a webhook.
+//! Responds to the sender of a webhook.
 
 use std::time::Instant;
 
@@ -15,8 +15,8 @@ use crate::{
 };
 
 impl Proxy {
-    /// Checks the signature before the body is decompressed or parsed, unless only the body can tell the route.
-    pub(super) fn verify_unread(
+    /// Checks the signature before the body is decompressed or parsed, if the route is known by then.
+    pub(super) fn verify_before_parsing(
         &self,
         matched: Option<&Matched>,
         head: &Head,
@@ -26,7 +26,7 @@ impl Proxy {
         webhook.map(|webhook| self.inbox.verify(webhook, head, body)).transpose()
     }
 
-    pub(super) async fn webhook(
+    pub(super) async fn handle_webhook(
         &self,
         config: &Config,
         matched: &Matched,
@@ -35,7 +35,10 @@ impl Proxy {
         verified: Option<Verified>,
         started: Instant,
     ) -> Result<Response, Problem> {
-        let verified = verified.map_or_else(|| self.inbox.verify(webhook, &request.head, &request.sent), Ok)?;
+        let verified = match verified {
+            Some(verified) => verified,
+            None => self.inbox.verify(webhook, &request.head, &request.sent)?,
+        };
         let admitted = self.inbox.admit(matched, webhook, request, verified).await?;
         let status = if matches!(admitted.acceptance, Acceptance::Queued(_)) { 202 } else { 200 };
         report::webhook(config, &matched.route, &admitted, status, started);

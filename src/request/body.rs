@@ -1,14 +1,11 @@
-//! Works out what a body is. Its bytes decide before its Content-Type does, since `curl -d` calls JSON a form.
+//! Parses a request body. Its first bytes count for more than its Content-Type, since `curl -d` labels JSON a form.
 
 use bytes::Bytes;
 use http::HeaderMap;
 
 use crate::{
     config::Size,
-    document::{
-        ContentType, Form, Json,
-        encoding::{DecodeError, decode},
-    },
+    document::{ContentType, Form, Json, encoding::DecodeError},
     problem::{Code, Problem},
 };
 
@@ -17,30 +14,28 @@ pub enum Content {
     Empty,
     Json(Json),
     Form(Form),
-    /// With the refusal for a route that needs its fields.
+    /// Holds the problem to respond with if the route needs fields of the body.
     Unreadable(Problem),
 }
 
-/// The decompressed body and its content.
-pub fn read(headers: &HeaderMap, sent: &Bytes, limit: Size) -> (Bytes, Content) {
-    let invalid = |fault: &str| {
-        Problem::new(
-            Code::BodyInvalid,
-            format!("The body cannot be read: {fault}. Nothing was sent; correct it and try again."),
-        )
-    };
-    match decode(headers, sent, limit.0) {
-        Ok(decoded) => {
-            let content = parse(headers, &decoded).unwrap_or_else(|fault| Content::Unreadable(invalid(&fault)));
-            (decoded, content)
+impl Content {
+    /// `body` has been decompressed already.
+    pub(super) fn parse(headers: &HeaderMap, body: &Bytes) -> Self {
+        parse(headers, body).unwrap_or_else(|cause| Self::invalid(&cause))
+    }
+
+    pub(super) fn undecodable(error: &DecodeError, limit: Size) -> Self {
+        if !matches!(error, DecodeError::TooLarge) {
+            return Self::invalid(&error.to_string());
         }
-        Err(DecodeError::TooLarge) => {
-            let detail = format!(
-                "Decompressed, the body is larger than `limits.body` ({limit}). Send less, or raise the limit."
-            );
-            (sent.clone(), Content::Unreadable(Problem::new(Code::BodyTooLarge, detail)))
-        }
-        Err(error) => (sent.clone(), Content::Unreadable(invalid(&error.to_string()))),
+        let detail =
+            format!("Decompressed, the body is larger than `limits.body` ({limit}). Send less, or raise the limit.");
+        Self::Unreadable(Problem::new(Code::BodyTooLarge, detail))
+    }
+
+    fn invalid(cause: &str) -> Self {
+        let detail = format!("The body cannot be read: {cause}. Nothing was sent; correct it and try again.");
+        Self::Unreadable(Problem::new(Code::BodyInvalid, detail))
     }
 }
 
@@ -49,7 +44,7 @@ fn parse(headers: &HeaderMap, body: &Bytes) -> Result<Content, String> {
     if body.trim_ascii().is_empty() {
         return Ok(Content::Empty);
     }
-    if Json::is_suggested_by(body) {
+    if Json::looks_like_json(body) {
         return json();
     }
     let content_type = ContentType::of(headers);

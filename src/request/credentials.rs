@@ -5,33 +5,34 @@ use http::header::{AUTHORIZATION, COOKIE};
 use super::Head;
 use crate::{document::push_prefixed, ledger::Caller};
 
-const MARKS: [&str; 7] = ["auth", "authorization", "authentication", "key", "token", "secret", "oauth"];
-/// For names written as one word, such as `apikey`.
-const ENDINGS: [&str; 7] = ["token", "secret", "apikey", "authkey", "accesskey", "secretkey", "appkey"];
-/// Keys that name a request, not its sender.
+const CREDENTIAL_WORDS: [&str; 7] = ["auth", "authorization", "authentication", "key", "token", "secret", "oauth"];
+/// These catch names that are written as one word, such as `apikey`.
+const CREDENTIAL_SUFFIXES: [&str; 7] = ["token", "secret", "apikey", "authkey", "accesskey", "secretkey", "appkey"];
+/// A name with one of these words identifies a request, not its sender.
 const NOT_CREDENTIALS: [&str; 3] = ["idempotency", "websocket", "oncegate"];
 
-/// Names and values, each list sorted by name.
+/// The names and values of a request's credentials. Each list is sorted by name.
 pub struct Credentials<'a> {
     headers: Vec<(&'a str, &'a [u8])>,
     query: Vec<(&'a [u8], &'a [u8])>,
 }
 
 impl<'a> Credentials<'a> {
-    /// `listed` is the route's `caller_headers`.
-    pub fn of(head: &'a Head, listed: Option<&[String]>) -> Self {
-        let headers_where = |counts: &dyn Fn(&str) -> bool| {
+    /// Only the route's `caller_headers` count, if it sets them. Otherwise credentials are recognised by their names,
+    /// and cookies count only if the request has no other credential.
+    pub fn of(head: &'a Head, caller_headers: Option<&[String]>) -> Self {
+        let headers_where = |is_credential: &dyn Fn(&str) -> bool| {
             let all = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-            let mut headers: Vec<_> = all.filter(|(name, value)| !value.is_empty() && counts(name)).collect();
+            let mut headers: Vec<_> = all.filter(|(name, value)| !value.is_empty() && is_credential(name)).collect();
             headers.sort_by_key(|(name, _)| *name);
             headers
         };
-        if let Some(listed) = listed {
-            let headers = headers_where(&|name| listed.iter().any(|own| own.eq_ignore_ascii_case(name)));
+        if let Some(caller_headers) = caller_headers {
+            let headers = headers_where(&|name| caller_headers.iter().any(|listed| listed.eq_ignore_ascii_case(name)));
             return Self { headers, query: Vec::new() };
         }
         let query = Self::in_query(head);
-        let mut headers = headers_where(&|name| name == AUTHORIZATION.as_str() || marks_a_credential(name));
+        let mut headers = headers_where(&|name| name == AUTHORIZATION.as_str() || is_credential_name(name));
         if headers.is_empty() && query.is_empty() {
             headers = headers_where(&|name| name == COOKIE.as_str());
         }
@@ -41,17 +42,18 @@ impl<'a> Credentials<'a> {
     pub fn in_query(head: &'a Head) -> Vec<(&'a [u8], &'a [u8])> {
         let all = head.query.entries.iter().map(|entry| (&entry.name[..], &entry.value[..]));
         let mut query: Vec<_> = all
-            .filter(|(name, value)| !value.is_empty() && marks_a_credential(&String::from_utf8_lossy(name)))
+            .filter(|(name, value)| !value.is_empty() && is_credential_name(&String::from_utf8_lossy(name)))
             .collect();
         query.sort_by_key(|(name, _)| *name);
         query
     }
 
+    /// A keyed hash, so that the store never holds a credential.
     pub fn caller(&self, secret: &[u8; 32]) -> Caller {
         let headers = self.headers.iter().map(|(name, value)| (b'h', name.as_bytes(), *value));
         let mut material = Vec::new();
-        for (place, name, value) in headers.chain(self.query.iter().map(|(name, value)| (b'q', *name, *value))) {
-            material.push(place);
+        for (kind, name, value) in headers.chain(self.query.iter().map(|(name, value)| (b'q', *name, *value))) {
+            material.push(kind);
             push_prefixed(&mut material, name);
             push_prefixed(&mut material, value);
         }
@@ -59,18 +61,18 @@ impl<'a> Credentials<'a> {
     }
 
     pub fn has_parameter(&self, name: &[u8]) -> bool {
-        self.query.iter().any(|(own, _)| *own == name)
+        self.query.iter().any(|(parameter, _)| *parameter == name)
     }
 
-    /// What counted, as `header.NAME` and `query.NAME`.
+    /// The names of the credentials, as `header.NAME` and `query.NAME`.
     pub fn names(&self) -> Vec<String> {
         let headers = self.headers.iter().map(|(name, _)| format!("header.{name}"));
         headers.chain(self.query.iter().map(|(name, _)| format!("query.{}", String::from_utf8_lossy(name)))).collect()
     }
 }
 
-/// Goes by whole words, so that `author` and `keyword` are not credentials.
-pub fn marks_a_credential(name: &str) -> bool {
+/// Compares whole words, so that `author` and `keyword` are not credentials.
+pub fn is_credential_name(name: &str) -> bool {
     let mut spaced = String::with_capacity(name.len() + 4);
     let mut after_lower_case = false;
     for letter in name.chars() {
@@ -80,22 +82,24 @@ pub fn marks_a_credential(name: &str) -> bool {
         after_lower_case = letter.is_ascii_lowercase();
         spaced.push(letter.to_ascii_lowercase());
     }
-    let is_mark = |word: &str| MARKS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending));
-    spaced.split(|c: char| !c.is_ascii_alphabetic()).any(is_mark)
+    let is_credential_word = |word: &str| {
+        CREDENTIAL_WORDS.contains(&word) || CREDENTIAL_SUFFIXES.iter().any(|suffix| word.ends_with(suffix))
+    };
+    spaced.split(|c: char| !c.is_ascii_alphabetic()).any(is_credential_word)
         && !NOT_CREDENTIALS.iter().any(|word| spaced.contains(word))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::marks_a_credential;
+    use super::is_credential_name;
 
     #[test]
     fn names_are_read_as_words() {
         for name in ["x-api-key", "apikey", "accessToken", "x-auth", "client_secret", "x-csrftoken", "apiKey"] {
-            assert!(marks_a_credential(name), "{name}");
+            assert!(is_credential_name(name), "{name}");
         }
         for name in ["author", "keyword", "monkey", "idempotency-key", "x-idempotency-key", "sec-websocket-key"] {
-            assert!(!marks_a_credential(name), "{name}");
+            assert!(!is_credential_name(name), "{name}");
         }
     }
 }

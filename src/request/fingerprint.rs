@@ -1,4 +1,4 @@
-//! The hash of what a request means. Stored fingerprints depend on this, so it must never change.
+//! The hash of a request's canonical form. Stored fingerprints depend on this, so it must never change.
 
 use super::{Content, Credentials, Request};
 use crate::{
@@ -8,9 +8,14 @@ use crate::{
 };
 
 impl Request {
-    /// Covers query and body, less the `ignored` fields and the credentials, which change between retries.
-    /// `with_address` adds method and path, for a key that is not tied to a route.
-    pub fn fingerprint(&self, ignored: &[Source], credentials: &Credentials, with_address: bool) -> Fingerprint {
+    /// Hashes the query and the body without the `ignored` fields and the credentials, which change between retries.
+    /// `with_method_and_path` is for a key that is not tied to a route.
+    pub fn fingerprint(
+        &self,
+        ignored: &[Source],
+        credentials: &Credentials,
+        with_method_and_path: bool,
+    ) -> Fingerprint {
         let (mut in_body, mut in_query) = (Vec::new(), Vec::new());
         for source in ignored {
             match source {
@@ -20,10 +25,10 @@ impl Request {
             }
         }
 
-        let mut meaning = Vec::with_capacity(256);
-        if with_address {
-            push_prefixed(&mut meaning, self.head.methods().effective().as_str().as_bytes());
-            push_prefixed(&mut meaning, self.head.path());
+        let mut canonical = Vec::with_capacity(256);
+        if with_method_and_path {
+            push_prefixed(&mut canonical, self.head.methods().effective().as_str().as_bytes());
+            push_prefixed(&mut canonical, self.head.path());
         }
         self.head.query.canonicalize(
             |entry| {
@@ -31,20 +36,22 @@ impl Request {
                     || credentials.has_parameter(&entry.name)
                     || in_query.iter().any(|path| entry.is_under(path))
             },
-            &mut meaning,
+            &mut canonical,
         );
-        self.push_body(&in_body, &mut meaning);
-        Fingerprint(blake3::derive_key("oncegate fingerprint 1", &meaning))
+        self.push_body(&in_body, &mut canonical);
+        Fingerprint(blake3::derive_key("oncegate fingerprint 1", &canonical))
     }
 
-    fn push_body(&self, ignored: &[&FieldPath], meaning: &mut Vec<u8>) {
+    fn push_body(&self, ignored: &[&FieldPath], canonical: &mut Vec<u8>) {
         match &self.content {
-            Content::Json(json) => json.canonicalize(ignored, meaning),
-            Content::Form(form) => form.canonicalize(|entry| ignored.iter().any(|path| entry.is_under(path)), meaning),
-            Content::Empty => Form::default().canonicalize(|_| false, meaning),
+            Content::Json(json) => json.canonicalize(ignored, canonical),
+            Content::Form(form) => {
+                form.canonicalize(|entry| ignored.iter().any(|path| entry.is_under(path)), canonical)
+            }
+            Content::Empty => Form::default().canonicalize(|_| false, canonical),
             Content::Unreadable(_) => {
-                meaning.push(b'r');
-                meaning.extend_from_slice(blake3::hash(&self.decoded).as_bytes());
+                canonical.push(b'r');
+                canonical.extend_from_slice(blake3::hash(&self.decoded).as_bytes());
             }
         }
     }

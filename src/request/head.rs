@@ -15,29 +15,29 @@ use crate::{
 
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 pub const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
-const LONGEST_IDEMPOTENCY_KEY: usize = 255;
+const MAX_IDEMPOTENCY_KEY_LENGTH: usize = 255;
 
 #[derive(Clone, Debug)]
 pub struct Head {
     pub method: Method,
-    /// Path and query, as sent.
+    /// The path and query, as the client sent them.
     pub target: Bytes,
     pub headers: HeaderMap,
     pub query: Form,
-    pub spellings: Spellings,
+    pub spellings: HeaderSpellings,
 }
 
-/// Header names as the client wrote them. Old software looks for `Authorization` and overlooks `authorization`.
+/// Header names as the client wrote them. Old software looks for `Authorization` and misses `authorization`.
 #[derive(Clone, Debug, Default)]
-pub struct Spellings(pub Vec<Bytes>);
+pub struct HeaderSpellings(pub Vec<Bytes>);
 
 /// What a CMS might take a request's method to be.
 #[derive(Clone, Debug)]
 pub struct Methods {
     pub sent: Method,
-    /// From the query, then from headers.
+    /// The overrides in the query, then those in headers.
     pub overrides: Vec<Method>,
-    /// From a form's `_method` field, once the body is read.
+    /// The overrides in a form's `_method` fields, which are known only once the body is read.
     pub in_form: Vec<Method>,
 }
 
@@ -54,7 +54,7 @@ impl Head {
             target,
             headers,
             query: Form::url_encoded(&query).unwrap_or_default(),
-            spellings: Spellings::default(),
+            spellings: HeaderSpellings::default(),
         }
     }
 
@@ -62,7 +62,7 @@ impl Head {
         &self.target[..memchr::memchr2(b'?', b'#', &self.target).unwrap_or(self.target.len())]
     }
 
-    /// With its port, if it has one.
+    /// The `Host` header, including any port.
     pub fn host(&self) -> &str {
         self.text(HOST).unwrap_or_default()
     }
@@ -74,7 +74,7 @@ impl Head {
     pub fn methods(&self) -> Methods {
         let in_query =
             self.query.entries.iter().rev().filter(|entry| entry.is_named("_method")).map(|entry| &entry.value[..]);
-        // CGI makes one name of `x-a` and `x_a`.
+        // CGI treats `x-a` and `x_a` as the same header.
         let is_override = |name: &HeaderName| {
             resembles_override(name) && METHOD_OVERRIDES.contains(&&*name.as_str().replace('_', "-"))
         };
@@ -87,9 +87,9 @@ impl Head {
 
     /// The `Idempotency-Key` without its quotes, if there is one.
     pub fn idempotency_key(&self) -> Result<Option<String>, Problem> {
-        let invalid = |fault: &str| {
-            let remedy = format!("Send one key of 1 to {LONGEST_IDEMPOTENCY_KEY} characters, such as a UUID.");
-            Problem::new(Code::KeyInvalid, format!("The Idempotency-Key header {fault}. {remedy}"))
+        let invalid = |cause: &str| {
+            let remedy = format!("Send one key of 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters, such as a UUID.");
+            Problem::new(Code::KeyInvalid, format!("The Idempotency-Key header {cause}. {remedy}"))
         };
         let mut keys = self.headers.get_all(IDEMPOTENCY_KEY).iter().map(|value| unquote(value.as_bytes()));
         let Some(first) = keys.next() else { return Ok(None) };
@@ -99,7 +99,7 @@ impl Head {
         match first {
             None => Err(invalid("is not UTF-8 text, or its quotes are not closed")),
             Some(key) if key.trim().is_empty() => Err(invalid("is empty")),
-            Some(key) if key.chars().count() > LONGEST_IDEMPOTENCY_KEY => Err(invalid("is too long")),
+            Some(key) if key.chars().count() > MAX_IDEMPOTENCY_KEY_LENGTH => Err(invalid("is too long")),
             key => Ok(key),
         }
     }
@@ -109,7 +109,7 @@ impl Head {
     }
 }
 
-impl Spellings {
+impl HeaderSpellings {
     pub fn of(&self, name: &HeaderName) -> Option<&Bytes> {
         self.0.iter().find(|written| written.eq_ignore_ascii_case(name.as_ref()))
     }
@@ -129,15 +129,17 @@ impl Values for Head {
 impl Methods {
     pub fn parse(name: &[u8]) -> Option<Method> {
         let name = name.trim_ascii();
-        let capitals = name.iter().any(u8::is_ascii_lowercase).then(|| name.to_ascii_uppercase());
-        Method::from_bytes(capitals.as_deref().unwrap_or(name)).ok()
+        if name.iter().any(u8::is_ascii_lowercase) {
+            return Method::from_bytes(&name.to_ascii_uppercase()).ok();
+        }
+        Method::from_bytes(name).ok()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Method> {
         self.overrides.iter().chain(&self.in_form).chain([&self.sent])
     }
 
-    /// The method for a CMS that obeys overrides.
+    /// The method that a CMS uses if it obeys overrides.
     pub fn effective(&self) -> &Method {
         self.overrides.first().unwrap_or(&self.sent)
     }
@@ -146,7 +148,7 @@ impl Methods {
         self.all().any(|method| method == Method::DELETE)
     }
 
-    /// Whether the request only reads, however the CMS takes it.
+    /// Whether the request only reads, whichever of these methods the CMS uses.
     pub fn are_safe(&self) -> bool {
         self.all().all(|method| matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS))
     }
@@ -159,11 +161,12 @@ pub fn may_override_method(target: &[u8], headers: &HeaderMap) -> bool {
     in_query || headers.keys().any(resembles_override)
 }
 
+/// A cheap filter that every name in `METHOD_OVERRIDES` passes.
 fn resembles_override(name: &HeaderName) -> bool {
     matches!(name.as_str().as_bytes(), [b'x', _, b'h' | b'm', ..]) && name.as_str().contains("method")
 }
 
-/// `http://host/path` as its authority and its path; any other target as it is.
+/// Splits `http://host/path` into its authority and its path. Any other target has no authority.
 fn split_absolute(target: &[u8]) -> (Option<&[u8]>, Bytes) {
     let scheme_end =
         memchr::memmem::find(target, b"://").filter(|&end| target[..end].iter().all(u8::is_ascii_alphabetic));
@@ -173,14 +176,15 @@ fn split_absolute(target: &[u8]) -> (Option<&[u8]>, Bytes) {
     (authority.rsplit(|&byte| byte == b'@').next(), [slash, path].concat().into())
 }
 
-/// A structured-field string, or a bare key as it is.
+/// Reads a quoted string (RFC 8941). A key without quotes is returned as it is.
 fn unquote(value: &[u8]) -> Option<String> {
     let text = std::str::from_utf8(value).ok()?.trim();
     let Some(quoted) = text.strip_prefix('"') else { return Some(text.to_owned()) };
     let (mut key, mut rest) = (String::new(), quoted.chars());
     loop {
         match rest.next()? {
-            '"' => return (rest.as_str().is_empty() || rest.as_str().starts_with(';')).then_some(key),
+            // Only parameters may follow the closing quote.
+            '"' => return matches!(rest.next(), None | Some(';')).then_some(key),
             '\\' => key.push(rest.next()?),
             other => key.push(other),
         }

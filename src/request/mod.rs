@@ -8,13 +8,13 @@ mod stamp;
 
 pub use body::Content;
 use bytes::Bytes;
-pub use credentials::{Credentials, marks_a_credential};
-pub use head::{Head, IDEMPOTENCY_KEY, METHOD_OVERRIDES, Methods, Spellings, may_override_method};
+pub use credentials::{Credentials, is_credential_name};
+pub use head::{Head, HeaderSpellings, IDEMPOTENCY_KEY, METHOD_OVERRIDES, Methods, may_override_method};
 pub use stamp::Placement;
 
 use crate::{
     config::Size,
-    document::Field,
+    document::{Field, encoding::decompress},
     template::{Source, Values},
 };
 
@@ -23,21 +23,30 @@ pub struct Request {
     pub head: Head,
     /// The body as the client sent it, which is what the CMS gets.
     pub sent: Bytes,
-    /// The same, decompressed.
+    /// The body after decompression. Unless `is_decompressed`, it shares its memory with `sent`.
     pub decoded: Bytes,
+    pub is_decompressed: bool,
     pub content: Content,
 }
 
 impl Request {
-    /// Never fails: a body that cannot be read matters only to a route that needs its fields.
+    /// This never fails, because a body that cannot be read matters only to a route that needs its fields.
     pub fn new(head: Head, sent: Bytes, limit: Size) -> Self {
-        let (decoded, content) = body::read(&head.headers, &sent, limit);
-        Self { head, sent, decoded, content }
+        let decompressed = decompress(&head.headers, &sent, limit.0);
+        let content = match &decompressed {
+            Ok(body) => Content::parse(&head.headers, body.as_ref().unwrap_or(&sent)),
+            Err(error) => Content::undecodable(error, limit),
+        };
+        let (decoded, is_decompressed) = match decompressed {
+            Ok(Some(body)) => (body, true),
+            Ok(None) | Err(_) => (sent.clone(), false),
+        };
+        Self { head, sent, decoded, is_decompressed, content }
     }
 
     pub fn methods(&self) -> Methods {
         let mut methods = self.head.methods();
-        // Frameworks read this field only in a POST, and routing waits for the body only then.
+        // Frameworks read a `_method` field only in a POST, and routing waits for the body only then.
         if let (Content::Form(form), &http::Method::POST) = (&self.content, &methods.sent) {
             let overrides = form.entries.iter().filter(|entry| entry.is_named("_method"));
             methods.in_form.extend(overrides.filter_map(|entry| Methods::parse(&entry.value)));

@@ -1,4 +1,4 @@
-//! Writes a mark into one field of a body, and leaves every other byte as it was.
+//! Writes a stamp into one field of a body, and leaves every other byte as it was.
 
 use std::ops::Range;
 
@@ -7,29 +7,30 @@ use http::header::CONTENT_ENCODING;
 use super::{Content, Request};
 use crate::{
     config::Size,
-    document::{Field, FieldPath, Form, Json, Step},
+    document::{Field, FieldPath, Form, Json, PathStep},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
-    /// Only where the field is absent.
+    /// Writes the stamp only if the field is absent or blank.
     Set,
+    /// Also adds the stamp to the end of text that the field already has.
     Append,
 }
 
-/// Bytes of the body, and what takes their place.
+/// A range of the body, and the bytes that replace it.
 type Edit = (Range<usize>, Vec<u8>);
 
 impl Request {
-    /// The request with `mark` in `field`; `None` if the field is taken or the body has no place for it.
-    pub fn stamped(&self, field: &FieldPath, mark: &str, placement: Placement) -> Option<Self> {
-        // Where the body beats the query, a new field would wipe out the client's.
+    /// The request with `stamp` in `field`, or `None` if the field is taken or the body has no place for it.
+    pub fn stamped(&self, field: &FieldPath, stamp: &str, placement: Placement) -> Option<Self> {
+        // A CMS that prefers the body to the query would let the stamp replace the client's value.
         if !self.head.query.fields(field).is_empty() {
             return None;
         }
         let (span, text) = match &self.content {
-            Content::Json(json) => edit_json(json, &self.decoded, field, mark, placement)?,
-            Content::Form(form) => edit_form(form, &self.decoded, field, mark, placement)?,
+            Content::Json(json) => edit_json(json, &self.decoded, field, stamp, placement)?,
+            Content::Form(form) => edit_form(form, &self.decoded, field, stamp, placement)?,
             Content::Empty | Content::Unreadable(_) => return None,
         };
         let body = [&self.decoded[..span.start], &text, &self.decoded[span.end..]].concat();
@@ -41,12 +42,14 @@ impl Request {
     }
 }
 
-fn edit_json(json: &Json, body: &[u8], field: &FieldPath, mark: &str, placement: Placement) -> Option<Edit> {
-    let quoted = serde_json::Value::from(mark).to_string();
+fn edit_json(json: &Json, body: &[u8], field: &FieldPath, stamp: &str, placement: Placement) -> Option<Edit> {
+    let quoted = serde_json::Value::from(stamp).to_string();
     let (mut value, mut steps) = (json.clone(), field.steps());
-    while let Some(child) = steps.first().and_then(|step| value.select(&FieldPath::default().then(step.clone())).pop())
+    // Follow the path as far as the body has it. The remaining steps name objects that must be added.
+    while let [step, rest @ ..] = steps
+        && let Some(child) = value.select(&FieldPath::default().then(step.clone())).pop()
     {
-        (value, steps) = (child, &steps[1..]);
+        (value, steps) = (child, rest);
     }
     let span = value.span_in(body);
     match steps {
@@ -59,6 +62,7 @@ fn edit_json(json: &Json, body: &[u8], field: &FieldPath, mark: &str, placement:
                 .iter()
                 .rev()
                 .fold(quoted, |inner, &name| format!("{{{}:{inner}}}", serde_json::Value::from(name)));
+            // The new member replaces the object's closing brace, so `nested` loses its opening brace.
             let is_empty = value.bytes()[1..].trim_ascii_start().starts_with(b"}");
             Some((span.end - 1..span.end, format!("{}{}", if is_empty { "" } else { "," }, &nested[1..]).into()))
         }
@@ -66,33 +70,34 @@ fn edit_json(json: &Json, body: &[u8], field: &FieldPath, mark: &str, placement:
     }
 }
 
-fn edit_form(form: &Form, body: &[u8], field: &FieldPath, mark: &str, placement: Placement) -> Option<Edit> {
-    let encode = |text: &str| match form.closing {
-        Some(_) => text.to_owned(),
-        None => form_urlencoded::byte_serialize(text.as_bytes()).collect(),
+fn edit_form(form: &Form, body: &[u8], field: &FieldPath, stamp: &str, placement: Placement) -> Option<Edit> {
+    let encode = |text: &str| {
+        if form.is_multipart() { text.to_owned() } else { form_urlencoded::byte_serialize(text.as_bytes()).collect() }
     };
     if let Some(existing) = form.fields(field).pop() {
         let span = form.entries.iter().rfind(|entry| entry.is_at(field))?.span.clone()?;
-        return match placement {
-            _ if existing == Field::Compound => None,
-            _ if !existing.is_present() => Some((span, encode(mark).into())),
-            Placement::Append => Some((span.end..span.end, encode(mark).into())),
-            Placement::Set => None,
-        };
+        if !existing.is_present() {
+            return Some((span, encode(stamp).into()));
+        }
+        if placement == Placement::Set || existing == Field::Compound {
+            return None;
+        }
+        return Some((span.end..span.end, encode(stamp).into()));
     }
     let names = names(field.steps())?;
     let name = names[1..].iter().fold(names[0].to_owned(), |name, inner| format!("{name}[{inner}]"));
     Some(match &form.closing {
         Some(closing) => {
-            let part = format!("\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{mark}\r\n");
-            (closing.at..closing.at, [&closing.delimiter, part.as_bytes()].concat())
+            let part = format!("\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{stamp}\r\n");
+            (closing.offset..closing.offset, [&closing.delimiter, part.as_bytes()].concat())
         }
-        None => (body.len()..body.len(), format!("&{}={}", encode(&name), encode(mark)).into()),
+        None => (body.len()..body.len(), format!("&{}={}", encode(&name), encode(stamp)).into()),
     })
 }
 
-fn names(steps: &[Step]) -> Option<Vec<&str>> {
-    steps.iter().map(|step| if let Step::Name(name) = step { Some(name.as_str()) } else { None }).collect()
+/// The name of each step, or `None` if a step is a wildcard.
+fn names(steps: &[PathStep]) -> Option<Vec<&str>> {
+    steps.iter().map(|step| if let PathStep::Name(name) = step { Some(name.as_str()) } else { None }).collect()
 }
 
 #[cfg(test)]

@@ -1,36 +1,36 @@
-//! Keeps retries from multiplying an outage.
+//! A token bucket that keeps retries from multiplying the load on a CMS that is down.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// In tenths of a retry. While the CMS is down, retries are the reserve plus one for every ten requests.
-const RESERVE: u32 = 600;
-const RETRY: u32 = 10;
-const REQUEST: u32 = 1;
-/// A CMS that mostly answers can afford more.
-const ANSWER: u32 = 5;
+/// A full bucket pays for 60 retries. After those, a CMS that is down gets one retry for every ten requests.
+const MAX_BALANCE: u32 = 600;
+const RETRY_COST: u32 = 10;
+const REQUEST_CREDIT: u32 = 1;
+/// A CMS that mostly answers can afford more retries.
+const ANSWER_CREDIT: u32 = 5;
 
-pub struct Budget(AtomicU32);
+pub struct RetryBudget(AtomicU32);
 
-impl Default for Budget {
+impl Default for RetryBudget {
     fn default() -> Self {
-        Self(AtomicU32::new(RESERVE))
+        Self(AtomicU32::new(MAX_BALANCE))
     }
 }
 
-impl Budget {
-    pub fn note_request(&self) {
-        self.deposit(REQUEST);
+impl RetryBudget {
+    pub fn credit_request(&self) {
+        self.deposit(REQUEST_CREDIT);
     }
 
-    pub fn note_answer(&self) {
-        self.deposit(ANSWER);
+    pub fn credit_answer(&self) {
+        self.deposit(ANSWER_CREDIT);
     }
 
-    pub fn take_retry(&self) -> bool {
-        self.0.fetch_update(Relaxed, Relaxed, |balance| balance.checked_sub(RETRY)).is_ok()
+    pub fn try_spend_retry(&self) -> bool {
+        self.0.fetch_update(Relaxed, Relaxed, |balance| balance.checked_sub(RETRY_COST)).is_ok()
     }
 
     fn deposit(&self, amount: u32) {
-        let _ = self.0.fetch_update(Relaxed, Relaxed, |balance| Some(RESERVE.min(balance + amount)));
+        let _ = self.0.fetch_update(Relaxed, Relaxed, |balance| Some(MAX_BALANCE.min(balance + amount)));
     }
 }

@@ -6,7 +6,7 @@ mod budget;
 use std::{sync::Arc, time::Duration};
 
 pub use backoff::backoff;
-use budget::Budget;
+use budget::RetryBudget;
 use bytes::Bytes;
 use http::{HeaderMap, Method};
 use tokio_util::sync::CancellationToken;
@@ -19,63 +19,64 @@ use crate::{
     upstream::{Answer, Outgoing, SendError, Upstream},
 };
 
-/// An answer that is cut off within this much can be asked for again. Beyond it, the answer streams.
-const BUFFER: usize = 256 << 10;
+/// This much of an answer is buffered, so that the request can be retried if the answer is cut off. The rest streams.
+const BUFFER_LIMIT: usize = 256 << 10;
 
 pub struct Retrier {
     upstream: Arc<Upstream>,
-    budget: Budget,
+    budget: RetryBudget,
     draining: CancellationToken,
 }
 
 impl Retrier {
     pub fn new(upstream: Arc<Upstream>, draining: CancellationToken) -> Self {
-        Self { upstream, budget: Budget::default(), draining }
+        Self { upstream, budget: RetryBudget::default(), draining }
     }
 
-    /// The result, and the number of attempts that it took.
+    /// Returns the result, and the number of attempts that it took.
     pub async fn send(&self, route: &str, retry: &Retry, request: &Request) -> (Result<Answer, Problem>, u32) {
         let outgoing = Outgoing::from(request);
-        let deletes = request.head.methods().effective() == Method::DELETE;
+        let is_delete = request.head.methods().effective() == Method::DELETE;
         let mut may_have_applied = false;
         let mut attempts = 0;
-        self.budget.note_request();
+        self.budget.credit_request();
         loop {
             attempts += 1;
             let timer = metrics::UPSTREAM_SECONDS.with_label_values(&[route]).start_timer();
-            let result = self.upstream.send(&outgoing, self.upstream.timeout(), BUFFER).await;
+            let result = self.upstream.send(&outgoing, self.upstream.timeout(), BUFFER_LIMIT).await;
             drop(timer);
-            let asked_for = match result {
+            let retry_after = match result {
                 Ok(ref answer @ Answer { status: 502..=504, .. }) => answer.retry_after(),
                 Ok(answer) => {
-                    self.budget.note_answer();
-                    let was_deleted = deletes && may_have_applied && matches!(answer.status, 404 | 410);
+                    self.budget.credit_answer();
+                    // An earlier attempt whose answer was lost may be the reason why the resource is gone.
+                    let was_deleted = is_delete && may_have_applied && matches!(answer.status, 404 | 410);
                     return (Ok(if was_deleted { no_content() } else { answer }), attempts);
                 }
                 Err(_) => None,
             };
             may_have_applied |= !matches!(result, Err(SendError::NeverSent(_)));
-            if !self.wait_for_retry(route, retry, attempts, asked_for).await {
-                return (result.map_err(|failure| gave_up(&failure, may_have_applied, attempts)), attempts);
+            if !self.wait_for_retry(route, retry, attempts, retry_after).await {
+                return (result.map_err(|error| gave_up(&error, may_have_applied, attempts)), attempts);
             }
         }
     }
 
-    /// Says whether another attempt follows.
-    async fn wait_for_retry(&self, route: &str, retry: &Retry, attempts: u32, asked_for: Option<Duration>) -> bool {
-        if attempts >= retry.attempts || asked_for.is_some_and(|delay| delay > retry.max_backoff.0) {
+    /// Waits out the backoff and returns true, or returns false if no further attempt is allowed.
+    async fn wait_for_retry(&self, route: &str, retry: &Retry, attempts: u32, retry_after: Option<Duration>) -> bool {
+        if attempts >= retry.attempts || retry_after.is_some_and(|delay| delay > retry.max_backoff.0) {
             return false;
         }
-        if !self.budget.take_retry() {
+        if !self.budget.try_spend_retry() {
             metrics::RETRIES.with_label_values(&[route, "over_budget"]).inc();
             return false;
         }
-        let delay = backoff(retry.backoff.0, retry.max_backoff.0, attempts, asked_for);
-        let goes_on = self.draining.run_until_cancelled(tokio::time::sleep(delay)).await.is_some();
-        if goes_on {
+        let delay = backoff(retry.backoff.0, retry.max_backoff.0, attempts, retry_after);
+        let has_waited = self.draining.run_until_cancelled(tokio::time::sleep(delay)).await.is_some();
+        if has_waited {
             metrics::RETRIES.with_label_values(&[route, "sent"]).inc();
         }
-        goes_on
+        has_waited
     }
 }
 
@@ -83,12 +84,12 @@ fn no_content() -> Answer {
     Answer { status: 204, headers: HeaderMap::new(), body: Bytes::new(), is_framed: true, rest: None }
 }
 
-fn gave_up(failure: &SendError, may_have_applied: bool, attempts: u32) -> Problem {
+fn gave_up(error: &SendError, may_have_applied: bool, attempts: u32) -> Problem {
     if !may_have_applied {
-        return Problem::unreachable(&failure.to_string());
+        return Problem::unreachable(&error.to_string());
     }
     let detail = format!(
-        "The gate gave up after attempt {attempts}: {failure}. The request may have been applied, and is safe to repeat."
+        "The gate gave up after attempt {attempts}: {error}. The request may have been applied, and is safe to repeat."
     );
     Problem::new(Code::OutcomeUnknown, detail).retry_after(Some(Duration::from_secs(1)))
 }

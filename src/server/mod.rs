@@ -1,4 +1,4 @@
-//! A running gate: its parts put together, its listeners, and its orderly end.
+//! Starts a gate, reloads it and drains it.
 
 mod open_files;
 mod reload;
@@ -23,7 +23,7 @@ use crate::{
     webhook::Inbox,
 };
 
-/// Added to `upstream.timeout` while draining: time for the last answers to be recorded and written.
+/// Draining waits this much longer than `upstream.timeout`, so that the last answers can be stored and written.
 const DRAIN_MARGIN: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +73,7 @@ impl Gate {
             Ok(()) => engine.mark_routes_checked(),
             Err(StartError::Store(StoreError::Unavailable(cause))) => {
                 tracing::warn!(cause, "the store is away; guarded writes are refused until it is back");
-                services.spawn(routes::vet_when_store_is_back(store.clone(), config.clone(), engine.clone()));
+                services.spawn(routes::check_when_store_is_back(store.clone(), config.clone(), engine.clone()));
             }
             Err(refusal) => return Err(refusal),
         }
@@ -105,8 +105,8 @@ impl Gate {
     pub async fn drain(mut self) {
         self.draining.cancel();
         self.work.close();
-        let patience = self.config.load().upstream.timeout.0 + DRAIN_MARGIN;
-        if tokio::time::timeout(patience, self.work.wait()).await.is_err() {
+        let drain_timeout = self.config.load().upstream.timeout.0 + DRAIN_MARGIN;
+        if tokio::time::timeout(drain_timeout, self.work.wait()).await.is_err() {
             tracing::warn!(
                 left = self.work.len(),
                 "requests are still under way after `upstream.timeout`, and are cut off"
@@ -119,7 +119,7 @@ impl Gate {
 }
 
 fn bind(setting: &'static str, address: Address) -> Result<(TcpListener, SocketAddr), StartError> {
-    /// Room for a burst of clients; the kernel lowers it to its own limit.
+    /// The queue must hold a burst of clients. The kernel lowers this to its own limit.
     const BACKLOG: u32 = 65_535;
 
     let listen = || {

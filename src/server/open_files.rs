@@ -4,17 +4,18 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::config::Limits;
 
-/// For the store, the listeners and the logs.
-const OWN_FILES: u64 = 128;
+/// The store, the listeners and the logs need this many files.
+const RESERVED_FILES: u64 = 128;
 
 pub fn raise_limit(limits: &Limits) {
     let connections = limits.connections.get() as u64;
     let Rlimit { current: Some(soft), maximum } = getrlimit(Resource::Nofile) else { return };
-    // A busy connection has another one to the CMS. The hard limit may be infinite, which macOS refuses as a soft one.
-    let wanted = maximum.unwrap_or(connections.saturating_mul(2).saturating_add(OWN_FILES));
+    // A busy connection has a second connection to the CMS.
+    // The hard limit may be infinite, which macOS refuses as a soft one.
+    let wanted = maximum.unwrap_or(connections.saturating_mul(2).saturating_add(RESERVED_FILES));
     let is_raised = wanted > soft && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
     let open_files = if is_raised { wanted } else { soft };
-    if open_files < connections.saturating_add(OWN_FILES) {
+    if open_files < connections.saturating_add(RESERVED_FILES) {
         tracing::warn!(
             open_files,
             connections,

@@ -8,7 +8,7 @@ use crate::{config::Config, proxy, telemetry::metrics};
 impl Gate {
     /// `loaded` is the new configuration, or why it could not be read. On any failure the old one stays in force.
     pub async fn reload(&self, loaded: Result<Config, String>) {
-        let result = async { self.swap_in(loaded?).await }.await;
+        let result = async { self.apply(loaded?).await }.await;
         metrics::RELOADS.with_label_values(&[if result.is_ok() { "ok" } else { "failed" }]).inc();
         match result {
             Ok(()) => tracing::info!("reloaded"),
@@ -16,14 +16,14 @@ impl Gate {
         }
     }
 
-    async fn swap_in(&self, mut new: Config) -> Result<(), String> {
+    async fn apply(&self, mut new: Config) -> Result<(), String> {
         let old = self.config.load_full();
-        keep("listen", &mut new.listen, &old.listen);
-        keep("metrics", &mut new.metrics, &old.metrics);
-        keep("admin.listen", &mut new.admin.listen, &old.admin.listen);
-        keep("upstream", &mut new.upstream, &old.upstream);
-        keep("store", &mut new.store, &old.store);
-        keep("threads", &mut new.threads, &old.threads);
+        keep_until_restart("listen", &mut new.listen, &old.listen);
+        keep_until_restart("metrics", &mut new.metrics, &old.metrics);
+        keep_until_restart("admin.listen", &mut new.admin.listen, &old.admin.listen);
+        keep_until_restart("upstream", &mut new.upstream, &old.upstream);
+        keep_until_restart("store", &mut new.store, &old.store);
+        keep_until_restart("threads", &mut new.threads, &old.threads);
         if new.admin.token.is_none() && !new.admin.listen.0.ip().is_loopback() {
             return Err("the admin API is still listening off loopback, and needs `admin.token`".into());
         }
@@ -34,7 +34,7 @@ impl Gate {
     }
 }
 
-fn keep<T: PartialEq + Clone>(setting: &str, new: &mut T, old: &T) {
+fn keep_until_restart<T: PartialEq + Clone>(setting: &str, new: &mut T, old: &T) {
     if new != old {
         tracing::warn!(setting, "this setting has changed, but takes effect only after a restart");
         new.clone_from(old);

@@ -10,10 +10,11 @@ use crate::{
     store::SharedStore,
 };
 
-const AGAIN_AFTER: Duration = Duration::from_millis(250);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
-/// For a gate that started without its store. If the routes then prove wrong, it refuses guarded writes until a reload mends them.
-pub async fn vet_when_store_is_back(store: SharedStore, config: SharedConfig, engine: Arc<Engine>) {
+/// Checks the routes of a gate that started without its store. If they conflict with the stored keys, guarded writes
+/// stay refused until a reload corrects them.
+pub async fn check_when_store_is_back(store: SharedStore, config: SharedConfig, engine: Arc<Engine>) {
     let mut reported = None;
     loop {
         match check_stored_routes(&store, &config.load_full()).await {
@@ -24,15 +25,15 @@ pub async fn vet_when_store_is_back(store: SharedStore, config: SharedConfig, en
             }
             Err(_) => {}
         }
-        tokio::time::sleep(AGAIN_AFTER).await;
+        tokio::time::sleep(RETRY_INTERVAL).await;
     }
 }
 
 pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result<(), StartError> {
     let stored = refuse_orphaned_keys(store, config).await?;
     for (route, once) in config.routes.iter().filter_map(|route| Some((route, route.once()?))) {
-        let (note, now) = (format!("recipe:{}", route.key_name()), once.key.recipe.clone());
-        let before = store.meta(&note).await?;
+        let (meta_key, now) = (format!("recipe:{}", route.key_name()), once.key.recipe.clone());
+        let before = store.meta(&meta_key).await?;
         if before.as_ref() != Some(&now) {
             if before.is_some() && stored.contains_key(route.key_name()) {
                 tracing::warn!(
@@ -42,7 +43,7 @@ pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result
                     "the route's key template has changed, so repeats of earlier requests may get new keys"
                 );
             }
-            store.set_meta(&note, &now).await?;
+            store.set_meta(&meta_key, &now).await?;
         }
         if once.lookup.is_none() && !once.policy.destination_deduplicates {
             tracing::warn!(
@@ -54,7 +55,7 @@ pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result
     Ok(())
 }
 
-/// Returns how many keys each route has.
+/// Fails if the store has keys of a route that is not configured. Returns how many keys each route has.
 pub async fn refuse_orphaned_keys(store: &SharedStore, config: &Config) -> Result<BTreeMap<String, u64>, StartError> {
     let stored = store.key_counts().await?.by_route;
     let is_accounted_for = |name: &String| {

@@ -9,35 +9,35 @@ use http::{
 };
 use pingora::protocols::http::v1::client::HttpSession;
 
-use crate::document::{ContentType, Json, encoding::decode};
+use crate::document::{ContentType, Json, encoding::decompress};
 
 pub struct Answer {
     pub status: u16,
-    /// End-to-end headers only.
+    /// The headers, without the hop-by-hop ones.
     pub headers: HeaderMap,
     pub body: Bytes,
-    /// Whether it said how long it is. If not, a dropped connection looks like its end.
+    /// Whether the answer has a Content-Length or chunks. Without either, a dropped connection looks like its end.
     pub is_framed: bool,
-    /// Set if `body` is only the beginning.
-    pub rest: Option<Rest>,
+    /// The remainder of the body, if `body` is only its beginning.
+    pub rest: Option<UnreadBody>,
 }
 
-pub struct Rest(pub(super) Box<HttpSession>);
+pub struct UnreadBody(pub(super) Box<HttpSession>);
 
-impl Rest {
+impl UnreadBody {
     pub async fn next(&mut self) -> pingora::Result<Option<Bytes>> {
         self.0.read_body_bytes().await
     }
 }
 
 impl Answer {
-    /// For a CMS that compresses although it was asked not to: later callers may not accept the encoding.
+    /// Decompresses the answer of a CMS that was asked not to compress. Later callers may not accept its encoding.
     pub fn decompressed(mut self, limit: usize) -> Self {
         if self.rest.is_none()
             && self.headers.contains_key(CONTENT_ENCODING)
-            && let Ok(body) = decode(&self.headers, &self.body, limit)
+            && let Ok(body) = decompress(&self.headers, &self.body, limit)
         {
-            self.body = body;
+            self.body = body.unwrap_or(self.body);
             self.headers.remove(CONTENT_ENCODING);
             self.headers.remove(CONTENT_LENGTH);
         }
@@ -45,21 +45,22 @@ impl Answer {
     }
 
     pub fn json(&self) -> Option<Json> {
-        Json::parse(&self.body).ok().filter(|_| self.rest.is_none())
+        if self.rest.is_some() { None } else { Json::parse(&self.body).ok() }
     }
 
-    /// PHP calls JSON `text/html` unless told otherwise, so the bytes count too.
+    /// PHP labels JSON `text/html` by default, so the Content-Type alone does not decide.
     pub fn is_html(&self) -> bool {
         let start = self.body.trim_ascii_start();
-        let begins = |mark: &[u8]| start.get(..mark.len()).is_some_and(|start| start.eq_ignore_ascii_case(mark));
+        let begins = |tag: &[u8]| start.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
         let is_labelled_html = ContentType::of(&self.headers).media_type().contains("html");
         begins(b"<!doctype html") || begins(b"<html") || (is_labelled_html && self.json().is_none())
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
         let text = self.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-        let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-        let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        is_number.then(|| Duration::from_secs(text.parse().unwrap_or(u64::MAX))).or_else(until_date)
+        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));
+        }
+        httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
     }
 }

@@ -1,4 +1,4 @@
-//! Writes one request to a fresh connection and reads its answer. Every failure here may have been sent.
+//! Writes one request to a fresh connection and reads its answer. Once writing has begun, every failure is `MaybeSent`.
 
 use bytes::Buf;
 use futures_util::{Stream, StreamExt};
@@ -15,31 +15,31 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Answer, Outgoing, Rest, SendError, Upstream, buffer::AnswerBuffer, describe, headers::strip_hop_by_hop};
+use super::{Answer, Outgoing, SendError, UnreadBody, Upstream, buffer::AnswerBuffer, describe, headers};
 use crate::{document::ContentType, failpoint::failpoint};
 
-pub struct Connection<'a> {
+pub struct UpstreamConnection<'a> {
     upstream: &'a Upstream,
     stream: pingora::protocols::Stream,
     deadline: Instant,
 }
 
-impl<'a> Connection<'a> {
+impl<'a> UpstreamConnection<'a> {
     pub(super) fn new(upstream: &'a Upstream, stream: pingora::protocols::Stream, deadline: Instant) -> Self {
         Self { upstream, stream, deadline }
     }
 
-    /// About `buffer` bytes of the answer are read at most; the rest can be streamed from it.
-    pub async fn exchange(mut self, outgoing: &Outgoing, buffer: usize) -> Result<Answer, SendError> {
+    /// Sends the request, and buffers about `buffer_limit` bytes of the answer. The rest can be streamed.
+    pub async fn exchange(mut self, outgoing: &Outgoing, buffer_limit: usize) -> Result<Answer, SendError> {
         let has_length =
             !outgoing.body.is_empty() || !matches!(outgoing.method, Method::GET | Method::HEAD | Method::OPTIONS);
         let head = self.head(outgoing, has_length.then(|| (CONTENT_LENGTH, outgoing.body.len().into())))?;
         let head = http_req_header_to_wire(&head).ok_or_else(unwritable)?;
-        // A gate that was frozen past its deadline must not start now.
+        // A gate that was frozen past its deadline must not start to send now.
         if Instant::now() >= self.deadline {
             return Err(SendError::NeverSent("the time to send it had run out".into()));
         }
-        // pingora would send header and body in a packet each.
+        // pingora would send the header and the body in separate packets.
         let write = async {
             self.stream.write_all_buf(&mut Buf::chain(&head[..], &outgoing.body[..])).await?;
             self.stream.flush().await
@@ -47,31 +47,34 @@ impl<'a> Connection<'a> {
         // After a write error the CMS may still have answered, for instance with an early 413.
         let _ = timeout_at(self.deadline, write).await;
         failpoint("exchange.written");
-        let buffer = (outgoing.method != Method::HEAD).then_some(buffer);
-        answer(HttpSession::new(self.stream), buffer, self.upstream, self.deadline).await
+        let buffer_limit = if outgoing.method == Method::HEAD { None } else { Some(buffer_limit) };
+        await_answer(HttpSession::new(self.stream), buffer_limit, self.upstream, self.deadline).await
     }
 
-    /// For a body too large to hold: `outgoing.body` is its beginning and `rest` the remainder.
-    pub async fn relay(
+    /// Streams a request that is too large to buffer. `outgoing.body` is its beginning, and `rest` the remainder.
+    pub async fn stream(
         self,
         outgoing: &Outgoing,
         rest: impl Stream<Item = Result<bytes::Bytes, ()>>,
     ) -> Result<Answer, SendError> {
-        let announced = outgoing.headers.get(CONTENT_LENGTH).map(|length| (CONTENT_LENGTH, length.clone()));
-        let head =
-            self.head(outgoing, announced.or(Some((TRANSFER_ENCODING, http::HeaderValue::from_static("chunked")))))?;
+        let framing = match outgoing.headers.get(CONTENT_LENGTH) {
+            Some(length) => (CONTENT_LENGTH, length.clone()),
+            None => (TRANSFER_ENCODING, http::HeaderValue::from_static("chunked")),
+        };
+        let head = self.head(outgoing, Some(framing))?;
         let mut session = HttpSession::new(self.stream);
         session.write_timeout = Some(self.upstream.timeout());
         let mut chunks = std::pin::pin!(futures_util::stream::iter([Ok(outgoing.body.clone())]).chain(rest));
-        let mut written = session.write_request_header(head).await.is_ok();
-        while written && let Some(chunk) = chunks.next().await {
+        let mut is_writable = session.write_request_header(head).await.is_ok();
+        while is_writable && let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|()| SendError::MaybeSent("the client's body was cut off".into()))?;
-            written = chunk.is_empty() || session.write_body(&chunk).await.is_ok();
+            is_writable = chunk.is_empty() || session.write_body(&chunk).await.is_ok();
         }
         let _ = session.finish_body().await;
-        answer(session, Some(0), self.upstream, Instant::now() + self.upstream.timeout()).await
+        await_answer(session, Some(0), self.upstream, Instant::now() + self.upstream.timeout()).await
     }
 
+    /// `framing` is the Content-Length or Transfer-Encoding to send.
     fn head(
         &self,
         outgoing: &Outgoing,
@@ -86,7 +89,7 @@ impl<'a> Connection<'a> {
                     None => head.append_header(name, value)?,
                 };
             }
-            let host = self.upstream.host_instead_of(outgoing.headers.get(HOST)).map(|host| (HOST, host));
+            let host = self.upstream.host_override(outgoing.headers.get(HOST)).map(|host| (HOST, host));
             for (name, value) in host.into_iter().chain(framing) {
                 head.insert_header(name, value)?;
             }
@@ -101,21 +104,24 @@ fn unwritable() -> SendError {
     SendError::NeverSent("it cannot be written as an HTTP request".into())
 }
 
-/// `buffer` is `None` for the answer to a HEAD, which has no body whatever it announces.
-async fn answer(
+async fn await_answer(
     session: HttpSession,
-    buffer: Option<usize>,
+    buffer_limit: Option<usize>,
     upstream: &Upstream,
     deadline: Instant,
 ) -> Result<Answer, SendError> {
-    let timed_out = |_| Err("the CMS did not answer in time".to_owned());
-    timeout_at(deadline, read_answer(session, buffer, upstream))
-        .await
-        .unwrap_or_else(timed_out)
-        .map_err(SendError::MaybeSent)
+    match timeout_at(deadline, read_answer(session, buffer_limit, upstream)).await {
+        Ok(result) => result.map_err(SendError::MaybeSent),
+        Err(_) => Err(SendError::MaybeSent("the CMS did not answer in time".into())),
+    }
 }
 
-async fn read_answer(mut session: HttpSession, buffer: Option<usize>, upstream: &Upstream) -> Result<Answer, String> {
+/// `buffer_limit` is `None` for the answer to a HEAD, which has no body whatever its headers say.
+async fn read_answer(
+    mut session: HttpSession,
+    buffer_limit: Option<usize>,
+    upstream: &Upstream,
+) -> Result<Answer, String> {
     let head = loop {
         let head = session
             .read_resp_header_parts()
@@ -125,26 +131,27 @@ async fn read_answer(mut session: HttpSession, buffer: Option<usize>, upstream: 
             break head.as_owned_parts();
         }
     };
-    let is_framed = head.headers.contains_key(CONTENT_LENGTH) || head.headers.contains_key(TRANSFER_ENCODING);
-    let length = head.headers.get(CONTENT_LENGTH).filter(|_| !head.headers.contains_key(TRANSFER_ENCODING));
-    let announced = length.and_then(|length| length.to_str().ok()?.parse().ok());
+    let is_chunked = head.headers.contains_key(TRANSFER_ENCODING);
+    let is_framed = is_chunked || head.headers.contains_key(CONTENT_LENGTH);
+    let content_length = if is_chunked { None } else { headers::content_length(&head.headers) };
     let mut answer =
         Answer { status: head.status.as_u16(), headers: head.headers, body: Default::default(), is_framed, rest: None };
-    strip_hop_by_hop(&mut answer.headers);
+    headers::strip_hop_by_hop(&mut answer.headers);
 
-    let Some(buffer) = buffer else { return Ok(answer) };
-    let buffer = if ContentType::of(&answer.headers).media_type() == "text/event-stream" { 0 } else { buffer };
-    let mut body = AnswerBuffer::new(announced, buffer);
-    while !session.is_body_done() && body.len() < buffer {
+    let Some(limit) = buffer_limit else { return Ok(answer) };
+    let is_event_stream = ContentType::of(&answer.headers).media_type() == "text/event-stream";
+    let limit = if is_event_stream { 0 } else { limit };
+    let mut body = AnswerBuffer::new(content_length, limit);
+    while !session.is_body_done() && body.len() < limit {
         match session.read_body_ref().await {
             Ok(Some(chunk)) => body.push(chunk, &upstream.memory).await,
             Ok(None) => break,
             Err(error) => return Err(format!("the CMS's {} answer was cut off: {}", answer.status, describe(&error))),
         }
     }
-    if !session.is_body_done() && body.len() >= buffer {
+    if !session.is_body_done() && body.len() >= limit {
         session.read_timeout = Some(upstream.timeout());
-        answer.rest = Some(Rest(Box::new(session)));
+        answer.rest = Some(UnreadBody(Box::new(session)));
     }
     Ok(Answer { body: body.finish(), ..answer })
 }

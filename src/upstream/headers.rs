@@ -1,4 +1,4 @@
-//! What a proxy does to headers, for both ways through the gate.
+//! What a proxy does to headers. Guarded and unguarded requests share these rules.
 
 use http::{
     HeaderMap, HeaderName, HeaderValue,
@@ -20,16 +20,20 @@ const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-/// The headers present that concern only one connection.
+pub fn content_length(headers: &HeaderMap) -> Option<usize> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// The names of the hop-by-hop headers in `headers`: the standard ones, and those that `Connection` lists.
 pub fn hop_by_hop(headers: &HeaderMap) -> Vec<HeaderName> {
     let connection = headers.get_all(CONNECTION);
-    let nominated = || connection.iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-    let is_nominated = |name: &HeaderName| {
+    let listed = || connection.iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    let is_listed = |name: &HeaderName| {
         name != HOST
             && name != CONTENT_LENGTH
-            && nominated().any(|token| token.trim_ascii().eq_ignore_ascii_case(name.as_ref()))
+            && listed().any(|token| token.trim_ascii().eq_ignore_ascii_case(name.as_ref()))
     };
-    headers.keys().filter(|name| HOP_BY_HOP.contains(&name.as_str()) || is_nominated(name)).cloned().collect()
+    headers.keys().filter(|name| HOP_BY_HOP.contains(&name.as_str()) || is_listed(name)).cloned().collect()
 }
 
 pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
@@ -38,26 +42,24 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-/// The `X-Forwarded-*` headers to set. Host and scheme from an ingress in front are kept.
+/// The `X-Forwarded-*` headers to set. The host and scheme that an ingress has set are kept.
 pub fn forwarded(
     headers: &HeaderMap,
     client: Option<&HeaderValue>,
 ) -> impl Iterator<Item = (HeaderName, HeaderValue)> + use<> {
-    let chain = client.and_then(|client| {
-        let mut chain = Vec::new();
-        for earlier in headers.get_all(FORWARDED_FOR) {
-            chain.extend_from_slice(earlier.as_bytes());
-            chain.extend_from_slice(b", ");
-        }
-        if chain.is_empty() {
-            return Some(client.clone());
-        }
-        chain.extend_from_slice(client.as_bytes());
-        HeaderValue::from_bytes(&chain).ok()
-    });
-    let host = headers.get(HOST).filter(|_| !headers.contains_key(FORWARDED_HOST)).cloned();
-    let proto = (!headers.contains_key(FORWARDED_PROTO)).then(|| HeaderValue::from_static("http"));
+    let chain = client.and_then(|client| forwarded_for(headers, client));
+    let host = if headers.contains_key(FORWARDED_HOST) { None } else { headers.get(HOST).cloned() };
+    let proto = if headers.contains_key(FORWARDED_PROTO) { None } else { Some(HeaderValue::from_static("http")) };
     [(FORWARDED_FOR, chain), (FORWARDED_HOST, host), (FORWARDED_PROTO, proto)]
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
+}
+
+/// The addresses that earlier proxies have listed, followed by `client`.
+fn forwarded_for(headers: &HeaderMap, client: &HeaderValue) -> Option<HeaderValue> {
+    if !headers.contains_key(FORWARDED_FOR) {
+        return Some(client.clone());
+    }
+    let addresses: Vec<_> = headers.get_all(FORWARDED_FOR).iter().chain([client]).map(HeaderValue::as_bytes).collect();
+    HeaderValue::from_bytes(&addresses.join(&b", "[..])).ok()
 }

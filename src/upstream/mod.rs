@@ -11,9 +11,9 @@ mod resolve;
 
 use std::{net::SocketAddr, time::Duration};
 
-pub use answer::{Answer, Rest};
+pub use answer::{Answer, UnreadBody};
 use bytes::Bytes;
-pub use exchange::Connection;
+use exchange::UpstreamConnection;
 use http::{HeaderMap, HeaderValue, Method};
 use pingora::{
     Error, ErrorType, OrErr,
@@ -30,34 +30,36 @@ use tokio::{
 use crate::{
     config::UpstreamSettings,
     limits::MemoryBudget,
-    request::{Request, Spellings},
+    request::{HeaderSpellings, Request},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A request to send to the upstream.
 #[derive(Clone, Debug)]
 pub struct Outgoing {
     pub method: Method,
     pub target: Bytes,
-    /// End-to-end headers, with the client's Host.
+    /// The headers, including the client's Host, without the hop-by-hop ones.
     pub headers: HeaderMap,
-    pub spellings: Spellings,
+    pub spellings: HeaderSpellings,
     pub body: Bytes,
 }
 
-/// Each holds a clause that names the cause.
+/// Why a request got no answer. The text is a clause for use in a longer message.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SendError {
     /// No byte of the request left the gate.
     #[error("{0}")]
     NeverSent(String),
+    /// The CMS may have received the request, and acted on it.
     #[error("{0}")]
     MaybeSent(String),
 }
 
 pub struct Upstream {
     settings: UpstreamSettings,
-    /// Replaces the client's Host.
+    /// The Host to send in place of every client's.
     fixed_host: Option<HeaderValue>,
     connector: TransportConnector,
     resolver: Resolver,
@@ -79,9 +81,9 @@ impl From<&Request> for Outgoing {
 impl Upstream {
     pub fn new(settings: &UpstreamSettings) -> Self {
         crate::tls::install();
-        let own_host = settings.url.tls.then_some(&settings.url.authority);
+        let tls_host = settings.url.tls.then_some(&settings.url.authority);
         Self {
-            fixed_host: settings.host.as_ref().or(own_host).and_then(|host| host.parse().ok()),
+            fixed_host: settings.host.as_ref().or(tls_host).and_then(|host| host.parse().ok()),
             connector: TransportConnector::new(Some(ConnectorOptions {
                 ca_file: ca_file(settings),
                 ..ConnectorOptions::new(1)
@@ -101,19 +103,19 @@ impl Upstream {
         self.settings.timeout.0
     }
 
-    /// Sends once, and waits up to `limit` for the answer, of which about `buffer` bytes are read at most.
-    pub async fn send(&self, outgoing: &Outgoing, limit: Duration, buffer: usize) -> Result<Answer, SendError> {
-        // Boxed, or a replay would carry the size of the exchanges that it does not make.
-        Box::pin(async { self.connect(Instant::now() + limit).await?.exchange(outgoing, buffer).await }).await
+    /// Sends the request once, waits up to `timeout` for the answer, and buffers about `buffer_limit` bytes of it.
+    pub async fn send(&self, outgoing: &Outgoing, timeout: Duration, buffer_limit: usize) -> Result<Answer, SendError> {
+        // Boxing keeps this large future out of its callers' futures, so a replay does not pay for its size.
+        Box::pin(async { self.connect(Instant::now() + timeout).await?.exchange(outgoing, buffer_limit).await }).await
     }
 
-    /// A fresh connection for one exchange, which must end by `deadline`. Every error here is `NeverSent`.
-    pub async fn connect(&self, deadline: Instant) -> Result<Connection<'_>, SendError> {
+    /// Opens a fresh connection for one exchange, which must end by `deadline`. Every error here is `NeverSent`.
+    pub async fn connect(&self, deadline: Instant) -> Result<UpstreamConnection<'_>, SendError> {
         let connect = async {
             let mut cause = String::new();
             for address in self.addresses().await? {
                 match self.open(address).await {
-                    Ok(stream) => return Ok(Connection::new(self, stream, deadline)),
+                    Ok(stream) => return Ok(UpstreamConnection::new(self, stream, deadline)),
                     Err(error) => {
                         cause = format!("the gate cannot connect to {}: {}", self.settings.url, describe(&error))
                     }
@@ -130,7 +132,7 @@ impl Upstream {
         if self.settings.url.tls {
             return Box::pin(self.connector.new_stream(&self.peer(address))).await;
         }
-        // pingora's connector makes further system calls, for figures that nothing here reads.
+        // pingora's connector makes extra system calls, to collect statistics that the gate does not use.
         let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
         let socket =
             connected.map_err(|_| Error::new(ErrorType::ConnectTimedout))?.or_err(ErrorType::ConnectError, "")?;
@@ -138,7 +140,7 @@ impl Upstream {
         Ok(Box::new(l4::stream::Stream::from(socket)))
     }
 
-    /// The upstream's addresses, the most promising first. Never empty.
+    /// The upstream's addresses, with those that have failed at the end. The list is never empty.
     pub async fn addresses(&self) -> Result<Vec<SocketAddr>, String> {
         self.resolver.addresses().await
     }
@@ -155,10 +157,12 @@ impl Upstream {
         peer
     }
 
-    /// The Host to send instead of `clients`, if any.
-    pub fn host_instead_of(&self, clients: Option<&HeaderValue>) -> Option<HeaderValue> {
-        let is_missing = clients.is_none_or(HeaderValue::is_empty);
-        self.fixed_host.clone().or_else(|| is_missing.then(|| self.settings.url.authority.parse().ok())?)
+    /// The Host to send in place of the client's, if it needs replacing.
+    pub fn host_override(&self, client_host: Option<&HeaderValue>) -> Option<HeaderValue> {
+        if self.fixed_host.is_none() && client_host.is_none_or(HeaderValue::is_empty) {
+            return self.settings.url.authority.parse().ok();
+        }
+        self.fixed_host.clone()
     }
 
     pub fn ca_file(&self) -> Option<String> {
@@ -170,7 +174,7 @@ fn ca_file(settings: &UpstreamSettings) -> Option<String> {
     settings.ca_file.as_ref().map(|file| file.display().to_string())
 }
 
-/// A pingora error in a few words. Its full text can quote the request, credentials and all.
+/// Describes a pingora error in a few words. The error's own text can quote the request, with its credentials.
 pub fn describe(error: &pingora::Error) -> String {
     use pingora::ErrorType::{
         ConnectTimedout, ConnectionClosed, InvalidHTTPHeader, ReadTimedout, TLSHandshakeFailure, WriteTimedout,
@@ -180,7 +184,7 @@ pub fn describe(error: &pingora::Error) -> String {
         (ConnectionClosed, _) => "the connection was closed".into(),
         (ConnectTimedout | ReadTimedout | WriteTimedout, _) => "it timed out".into(),
         (InvalidHTTPHeader, _) => "what came back is not HTTP".into(),
-        // No request has been written yet, so this text quotes none.
+        // No request has been written yet, so this text cannot quote one.
         (TLSHandshakeFailure, _) => {
             let text = error.to_string();
             let cause = text.rsplit_once(", SNI:").map_or(&*text, |(cause, _)| cause).rsplit("cause:").next();

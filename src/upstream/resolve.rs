@@ -1,4 +1,4 @@
-//! The upstream's addresses, looked up without blocking and again as they change.
+//! Resolves the upstream's name without blocking, and caches its addresses for a few seconds.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -6,63 +6,66 @@ use std::{
     time::{Duration, Instant},
 };
 
-const FRESH_FOR: Duration = Duration::from_secs(5);
+const CACHE_TTL: Duration = Duration::from_secs(5);
 
 pub struct Resolver {
     host: String,
     port: u16,
-    known: Mutex<Known>,
+    cache: Mutex<AddressCache>,
 }
 
-struct Known {
+struct AddressCache {
     addresses: Vec<SocketAddr>,
-    /// `None` for an upstream that is given by its address.
-    stale_at: Option<Instant>,
+    /// An upstream that is given as an IP address never expires.
+    expires_at: Option<Instant>,
 }
 
 impl Resolver {
     pub fn new(host: &str, port: u16) -> Self {
-        let known = match host.parse::<IpAddr>() {
-            Ok(address) => Known { addresses: vec![(address, port).into()], stale_at: None },
-            Err(_) => Known { addresses: Vec::new(), stale_at: Some(Instant::now()) },
+        let cache = match host.parse::<IpAddr>() {
+            Ok(address) => AddressCache { addresses: vec![(address, port).into()], expires_at: None },
+            Err(_) => AddressCache { addresses: Vec::new(), expires_at: Some(Instant::now()) },
         };
-        Self { host: host.to_owned(), port, known: Mutex::new(known) }
+        Self { host: host.to_owned(), port, cache: Mutex::new(cache) }
     }
 
     pub async fn addresses(&self) -> Result<Vec<SocketAddr>, String> {
-        if let Some(addresses) = self.still_good() {
+        if let Some(addresses) = self.cached() {
             return Ok(addresses);
         }
         let found = tokio::net::lookup_host((self.host.as_str(), self.port)).await.map(Vec::from_iter);
-        let mut known = self.known();
+        let mut cache = self.cache();
         match found {
             Ok(mut found) if !found.is_empty() => {
-                found.sort_by_key(|address| known.addresses.iter().position(|old| old == address));
-                known.addresses = found;
+                // Keep the old order, so that an address that failed stays at the end.
+                found.sort_by_key(|address| cache.addresses.iter().position(|old| old == address));
+                cache.addresses = found;
             }
-            // The old addresses outlast a failing name server.
-            _ if !known.addresses.is_empty() => {}
-            Ok(_) => return Err(format!("the name {} has no address", self.host)),
-            Err(error) => return Err(format!("the name {} cannot be resolved: {error}", self.host)),
+            Ok(_) if cache.addresses.is_empty() => return Err(format!("the name {} has no address", self.host)),
+            Err(error) if cache.addresses.is_empty() => {
+                return Err(format!("the name {} cannot be resolved: {error}", self.host));
+            }
+            // While the name server fails, the old addresses stay in use.
+            Ok(_) | Err(_) => {}
         }
-        Ok(known.addresses.clone())
+        Ok(cache.addresses.clone())
     }
 
     pub fn demote(&self, failed: SocketAddr) {
-        self.known().addresses.sort_by_key(|address| *address == failed);
+        self.cache().addresses.sort_by_key(|address| *address == failed);
     }
 
-    /// Once they are stale, one request looks the name up while the others go on with what is known.
-    fn still_good(&self) -> Option<Vec<SocketAddr>> {
-        let mut known = self.known();
-        if known.stale_at.is_some_and(|at| at <= Instant::now()) {
-            known.stale_at = Some(Instant::now() + FRESH_FOR);
+    /// When the cache expires, one caller gets `None` and resolves the name. The others keep using the old addresses.
+    fn cached(&self) -> Option<Vec<SocketAddr>> {
+        let mut cache = self.cache();
+        if cache.expires_at.is_some_and(|at| at <= Instant::now()) {
+            cache.expires_at = Some(Instant::now() + CACHE_TTL);
             return None;
         }
-        (!known.addresses.is_empty()).then(|| known.addresses.clone())
+        if cache.addresses.is_empty() { None } else { Some(cache.addresses.clone()) }
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn cache(&self) -> MutexGuard<'_, AddressCache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -101,7 +101,7 @@ impl Delivery {
         if let Some(configured) = webhook.deliver.url.as_ref().and_then(|url| url.target.as_ref()) {
             *target = with_query_of(configured, target);
         }
-        if let Some(host) = self.handler.host_instead_of(headers.get(HOST)) {
+        if let Some(host) = self.handler.host_override(headers.get(HOST)) {
             headers.insert(HOST, host);
         }
         for (name, value) in &webhook.deliver.headers {

@@ -14,7 +14,7 @@ use crate::{
     ledger::raw::{from_latin1, to_latin1},
     problem::Problem,
     random::random,
-    request::{IDEMPOTENCY_KEY, Request, marks_a_credential},
+    request::{IDEMPOTENCY_KEY, Request, is_credential_name},
     signature::Signer,
     upstream::Outgoing,
 };
@@ -39,7 +39,7 @@ pub fn pack(Request { head, sent, .. }: &Request, signer: &Signer, secret: usize
     for (name, value) in head.headers.iter().filter(|(name, _)| *name != EXPECT) {
         if signer.is_signature(name) {
             headers.push((name.to_string(), signer.blanked(value).to_owned()));
-        } else if name == COOKIE || marks_a_credential(name.as_str()) {
+        } else if name == COOKIE || is_credential_name(name.as_str()) {
             credentials.headers.push((name.to_string(), to_latin1(value.as_bytes())));
         } else {
             headers.push((name.to_string(), to_latin1(value.as_bytes())));
@@ -85,7 +85,7 @@ pub fn unpack(payload: Payload, signer: &Signer) -> Option<Unpacked> {
 
 fn without_credentials(target: &str) -> String {
     let Some((path, query)) = target.split_once('?') else { return target.to_owned() };
-    let is_plain = |pair: &&str| !form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| marks_a_credential(&name));
+    let is_plain = |pair: &&str| !form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| is_credential_name(&name));
     format!("{path}?{}", query.split('&').filter(is_plain).collect::<Vec<_>>().join("&"))
 }
 

@@ -1,12 +1,15 @@
-//! What a JSON value means: member order, white space and escapes do not count; list order and digits do.
+//! The canonical form of JSON. Member order, white space and escapes do not change it; list order and digits do.
 
 use blake3::Hasher;
 
 use super::{Json, child_name, scan};
-use crate::document::{FieldPath, Members, Step, push_string};
+use crate::document::{
+    FieldPath, PathStep,
+    canonical::{CanonicalObject, push_string},
+};
 
-/// A list whose canonical form is longer is reduced to its digest: that of `[{},{},...]` is eleven times its text.
-const LONGEST_LIST: usize = 64 * 1024;
+/// A list with a longer canonical form is reduced to its digest. The form of `[{},{},...]` is eleven times its text.
+const MAX_INLINE_LIST: usize = 64 * 1024;
 
 impl Json {
     /// Appends the canonical form, leaving out the `ignored` fields.
@@ -16,8 +19,8 @@ impl Json {
     }
 }
 
-/// Appends the value at `start` and returns its end. One pass, however deep the nesting.
-fn push_value(json: &[u8], start: usize, ignored: &[&[Step]], out: &mut Vec<u8>) -> usize {
+/// Appends the value at `start` and returns its end. It reads the bytes once, however deep the nesting.
+fn push_value(json: &[u8], start: usize, ignored: &[&[PathStep]], out: &mut Vec<u8>) -> usize {
     match json[start] {
         b'{' => push_object(json, start, ignored, out),
         b'[' => push_list(json, start, ignored, out),
@@ -35,8 +38,8 @@ fn push_value(json: &[u8], start: usize, ignored: &[&[Step]], out: &mut Vec<u8>)
     }
 }
 
-fn push_object(json: &[u8], start: usize, ignored: &[&[Step]], out: &mut Vec<u8>) -> usize {
-    let mut members = Members::begin(out);
+fn push_object(json: &[u8], start: usize, ignored: &[&[PathStep]], out: &mut Vec<u8>) -> usize {
+    let mut members = CanonicalObject::begin(out);
     let mut at = scan::next_token(json, start + 1);
     while json[at] != b'}' {
         let name_end = scan::value_end(json, at);
@@ -56,8 +59,8 @@ fn push_object(json: &[u8], start: usize, ignored: &[&[Step]], out: &mut Vec<u8>
     at + 1
 }
 
-fn push_list(json: &[u8], start: usize, ignored: &[&[Step]], out: &mut Vec<u8>) -> usize {
-    let (from, mut long) = (out.len(), None);
+fn push_list(json: &[u8], start: usize, ignored: &[&[PathStep]], out: &mut Vec<u8>) -> usize {
+    let (from, mut hasher) = (out.len(), None);
     out.push(b'[');
     let mut at = scan::next_token(json, start + 1);
     let mut index = 0;
@@ -70,20 +73,20 @@ fn push_list(json: &[u8], start: usize, ignored: &[&[Step]], out: &mut Vec<u8>) 
         };
         at = scan::next_token(json, end);
         index += 1;
-        if out.len() - from > LONGEST_LIST {
-            hash_list(&mut long, from, out);
+        if out.len() - from > MAX_INLINE_LIST {
+            hash_list(&mut hasher, from, out);
         }
     }
     out.push(b']');
-    if long.is_some() {
-        let digest = hash_list(&mut long, from, out).finalize();
+    if hasher.is_some() {
+        let digest = hash_list(&mut hasher, from, out).finalize();
         out.push(b'L');
         out.extend_from_slice(digest.as_bytes());
     }
     at + 1
 }
 
-/// Moves `out[from..]` into the list's hash. Not inlined, so that no hasher lies in the frames of deep nesting.
+/// Moves `out[from..]` into the list's hash. It is not inlined, to keep the large hasher out of recursive frames.
 #[inline(never)]
 fn hash_list<'a>(hasher: &'a mut Option<Box<Hasher>>, from: usize, out: &mut Vec<u8>) -> &'a Hasher {
     let hasher = hasher.get_or_insert_default().update(&out[from..]);
@@ -91,8 +94,16 @@ fn hash_list<'a>(hasher: &'a mut Option<Box<Hasher>>, from: usize, out: &mut Vec
     hasher
 }
 
-/// The ignored paths inside the child `name`; `None` if the child itself is ignored.
-fn ignored_below<'a>(ignored: &[&'a [Step]], name: &[u8]) -> Option<Vec<&'a [Step]>> {
-    let inside = ignored.iter().filter_map(|path| path.split_first()).filter(|(step, _)| step.admits(name));
-    inside.map(|(_, rest)| (!rest.is_empty()).then_some(rest)).collect()
+/// The ignored paths inside the child `name`, or `None` if the child itself is ignored.
+fn ignored_below<'a>(ignored: &[&'a [PathStep]], name: &[u8]) -> Option<Vec<&'a [PathStep]>> {
+    let mut below = Vec::new();
+    for (step, rest) in ignored.iter().filter_map(|path| path.split_first()) {
+        if step.matches(name) {
+            if rest.is_empty() {
+                return None;
+            }
+            below.push(rest);
+        }
+    }
+    Some(below)
 }

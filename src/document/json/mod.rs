@@ -1,6 +1,6 @@
 //! JSON, read in place.
 //!
-//! `serde_json` checks the grammar, and the rest walks the checked bytes. A tree would cost many times the
+//! `serde_json` checks the grammar, and this module walks the checked bytes. A tree would cost many times the
 //! body's size, and would refuse or lose what a CMS accepts: lone surrogates, huge numbers, repeated names.
 
 mod canonical;
@@ -12,11 +12,11 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Field, FieldPath, Step};
+use super::{Field, FieldPath, PathStep};
 
-/// Deeper than PHP (512) and Python (under 1,000) go.
+/// No CMS accepts deeper nesting: PHP stops at 512 levels, and Python below 1,000.
 pub const MAX_DEPTH: usize = 1000;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
@@ -48,9 +48,12 @@ impl Json {
         if matches!(bytes[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [b'{', 0, ..] | [0, b'{', ..]) {
             return Err(JsonError::Utf16);
         }
-        let text = without_mark(bytes);
+        let text = strip_bom(bytes);
         let check = |text: &[u8]| serde_json::from_slice::<serde::de::IgnoredAny>(text);
-        check(text).or_else(|error| scan::without_non_finite(text).map_or(Err(error), |text| check(&text)))?;
+        if let Err(error) = check(text) {
+            let Some(masked) = scan::mask_non_finite(text) else { return Err(error.into()) };
+            check(&masked)?;
+        }
         let text = text.trim_ascii();
         if scan::is_deeper_than(text, MAX_DEPTH) {
             return Err(JsonError::TooDeep);
@@ -58,16 +61,16 @@ impl Json {
         Ok(Self { bytes: bytes.slice_ref(text), index: index_members(text) })
     }
 
-    /// Finds the object that ends `bytes`, behind the notices that PHP prints ahead of an answer.
+    /// Finds the object that ends `bytes`, skipping the notices that PHP may print before an answer.
     pub fn parse_after_noise(bytes: &Bytes) -> Option<Self> {
-        const CANDIDATES: usize = 8;
-        let starts = memchr::memmem::find_iter(bytes, b"{\"").take(CANDIDATES);
+        const MAX_CANDIDATES: usize = 8;
+        let starts = memchr::memmem::find_iter(bytes, b"{\"").take(MAX_CANDIDATES);
         std::iter::once(0).chain(starts).find_map(|start| Self::parse(&bytes.slice(start..)).ok())
     }
 
-    /// Whether `bytes` begin like an object or a list.
-    pub fn is_suggested_by(bytes: &[u8]) -> bool {
-        matches!(without_mark(bytes).trim_ascii_start(), [b'{' | b'[', ..] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
+    /// Whether `bytes` begin like an object or a list, or like UTF-16 text, which `parse` refuses by name.
+    pub fn looks_like_json(bytes: &[u8]) -> bool {
+        matches!(strip_bom(bytes).trim_ascii_start(), [b'{' | b'[', ..] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
     }
 
     pub fn bytes(&self) -> &Bytes {
@@ -89,7 +92,7 @@ impl Json {
 
     pub fn field(&self) -> Field {
         match self.bytes[0] {
-            // `NaN` is how a missing value leaves Python, and must not become one alias for them all.
+            // Python writes a missing value as `NaN`. Read as text, it would give all such requests one alias.
             b'n' | b'N' => Field::Null,
             b'{' | b'[' => Field::Compound,
             b'"' => Field::from_bytes(&scan::unescape(&self.bytes)),
@@ -101,7 +104,7 @@ impl Json {
         self.select(path).iter().map(Self::field).collect()
     }
 
-    /// Every value at `path`. A name that is given twice yields two.
+    /// Every value at `path`. A name that is given twice yields two values.
     pub fn select(&self, path: &FieldPath) -> Vec<Self> {
         let mut found = Vec::new();
         match (&self.index, path.steps()) {
@@ -109,7 +112,7 @@ impl Json {
                 let members = index.iter().map(|MemberSpans { quoted_name, value }| {
                     (Some(&self.bytes[quoted_name.clone()]), &self.bytes[value.clone()])
                 });
-                collect_among(members, step, rest, &mut found);
+                collect_from_children(members, step, rest, &mut found);
             }
             (_, steps) => collect(&self.bytes, steps, &mut found),
         }
@@ -118,7 +121,7 @@ impl Json {
 
     /// The items of a list, or the values of an object.
     pub fn items(&self) -> Vec<Self> {
-        self.select(&FieldPath::default().then(Step::Every))
+        self.select(&FieldPath::default().then(PathStep::Every))
     }
 }
 
@@ -130,8 +133,8 @@ impl PartialEq for Json {
     }
 }
 
-fn without_mark(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
+fn strip_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(UTF8_BOM).unwrap_or(bytes)
 }
 
 /// Only an object with few members is indexed, which bounds the index's memory.
@@ -151,39 +154,41 @@ fn index_members(json: &[u8]) -> Option<Arc<[MemberSpans]>> {
     Some(members.into())
 }
 
+/// Where `part`, which is a slice of `whole`, lies in it.
 fn span(part: &[u8], whole: &[u8]) -> Range<usize> {
     let start = part.as_ptr() as usize - whole.as_ptr() as usize;
     start..start + part.len()
 }
 
-fn collect<'a>(value: &'a [u8], steps: &[Step], found: &mut Vec<&'a [u8]>) {
+fn collect<'a>(value: &'a [u8], steps: &[PathStep], found: &mut Vec<&'a [u8]>) {
     match steps.split_first() {
-        Some((step, rest)) => collect_among(scan::children(value), step, rest, found),
+        Some((step, rest)) => collect_from_children(scan::children(value), step, rest, found),
         None => found.push(value),
     }
 }
 
-fn collect_among<'a>(
+fn collect_from_children<'a>(
     children: impl Iterator<Item = (Option<&'a [u8]>, &'a [u8])>,
-    step: &Step,
-    rest: &[Step],
+    step: &PathStep,
+    rest: &[PathStep],
     found: &mut Vec<&'a [u8]>,
 ) {
     /// Keeps a body of a million repeated names from costing a million values.
-    const MOST_VALUES: usize = 10_000;
+    const MAX_VALUES: usize = 10_000;
 
     for (index, (quoted_name, child)) in children.enumerate() {
-        if found.len() >= MOST_VALUES {
+        if found.len() >= MAX_VALUES {
             return;
         }
-        match (step, quoted_name) {
-            (Step::Names, name) => found.extend(name),
-            _ if step.admits(&child_name(quoted_name, index)) => collect(child, rest, found),
-            _ => {}
+        if *step == PathStep::Names {
+            found.extend(quoted_name);
+        } else if step.matches(&child_name(quoted_name, index)) {
+            collect(child, rest, found);
         }
     }
 }
 
+/// The name of an object's member, or the index of a list's item as text.
 fn child_name(quoted_name: Option<&[u8]>, index: usize) -> Cow<'_, [u8]> {
     quoted_name.map_or_else(|| index.to_string().into_bytes().into(), scan::unescape)
 }

@@ -22,14 +22,14 @@ pub fn value_end(json: &[u8], start: usize) -> usize {
     }
 }
 
-/// Looks for quotes alone, since markup is full of other escapes. One behind an odd number of backslashes is escaped.
+/// Searches only for quotes, since markup is full of backslashes. A quote after an odd number of them is escaped.
 fn string_end(json: &[u8], start: usize) -> usize {
     let inner = &json[start + 1..];
-    let closes = |&at: &usize| inner[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0;
-    memchr::memchr_iter(b'"', inner).find(closes).map_or(json.len(), |at| start + at + 2)
+    let is_unescaped = |&at: &usize| inner[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0;
+    memchr::memchr_iter(b'"', inner).find(is_unescaped).map_or(json.len(), |at| start + at + 2)
 }
 
-/// Each bracket outside strings, with the depth after it.
+/// The position of each bracket outside strings, with the depth after it.
 fn brackets(json: &[u8], mut at: usize) -> impl Iterator<Item = (usize, usize)> {
     let mut depth = 0;
     std::iter::from_fn(move || {
@@ -52,9 +52,9 @@ fn brackets(json: &[u8], mut at: usize) -> impl Iterator<Item = (usize, usize)> 
     })
 }
 
-/// A copy for the grammar check, with an empty list in the place of each `NaN` and `Infinity`, which Python
-/// writes and reads. `None` if there are none. Unlike the rest of this file, it takes unchecked bytes.
-pub fn without_non_finite(json: &[u8]) -> Option<Vec<u8>> {
+/// Python writes and reads `NaN` and `Infinity`, which `serde_json` refuses. This returns a copy for the grammar check
+/// with an empty list in place of each, or `None` if there are none. It alone in this file takes unchecked bytes.
+pub fn mask_non_finite(json: &[u8]) -> Option<Vec<u8>> {
     const WORDS: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
 
     let (mut copy, mut at) = (None, 0);
@@ -74,14 +74,14 @@ pub fn without_non_finite(json: &[u8]) -> Option<Vec<u8>> {
 }
 
 pub fn is_deeper_than(json: &[u8], limit: usize) -> bool {
-    let could_be = memchr::memchr2_iter(b'{', b'[', json).nth(limit).is_some();
-    could_be && brackets(json, 0).any(|(_, depth)| depth > limit)
+    let has_enough_brackets = memchr::memchr2_iter(b'{', b'[', json).nth(limit).is_some();
+    has_enough_brackets && brackets(json, 0).any(|(_, depth)| depth > limit)
 }
 
-/// The members of an object, each with its quoted name, or the items of a list. A scalar has none.
+/// The members of an object, each with its quoted name, or the items of a list. A scalar has no children.
 pub fn children(json: &[u8]) -> impl Iterator<Item = (Option<&[u8]>, &[u8])> {
     let mut at = if matches!(json[0], b'{' | b'[') { 1 } else { json.len() };
-    let mut take = move || {
+    let mut next_value = move || {
         let start = next_token(json, at);
         if matches!(json.get(start), None | Some(b'}' | b']')) {
             return None;
@@ -90,8 +90,8 @@ pub fn children(json: &[u8]) -> impl Iterator<Item = (Option<&[u8]>, &[u8])> {
         Some(&json[start..at])
     };
     std::iter::from_fn(move || {
-        let name = if json[0] == b'{' { Some(take()?) } else { None };
-        Some((name, take()?))
+        let name = if json[0] == b'{' { Some(next_value()?) } else { None };
+        Some((name, next_value()?))
     })
 }
 
@@ -101,16 +101,16 @@ pub fn unescape(quoted: &[u8]) -> Cow<'_, [u8]> {
     if memchr::memchr(b'\\', inner).is_none() { inner.into() } else { with_unescaped(quoted, <[u8]>::to_vec).into() }
 }
 
-/// The same without a second copy, for a string that may be most of the body.
+/// Like `unescape`, but lends the contents to `read`. That saves a copy of a string that may be most of the body.
 pub fn with_unescaped<T>(quoted: &[u8], mut read: impl FnMut(&[u8]) -> T) -> T {
     let mut parser = serde_json::Deserializer::from_slice(quoted);
-    let result = serde::Deserializer::deserialize_bytes(&mut parser, Reader(&mut read));
+    let result = serde::Deserializer::deserialize_bytes(&mut parser, BytesVisitor(&mut read));
     result.unwrap_or_else(|_| read(&quoted[1..quoted.len() - 1]))
 }
 
-struct Reader<F>(F);
+struct BytesVisitor<F>(F);
 
-impl<T, F: FnOnce(&[u8]) -> T> serde::de::Visitor<'_> for Reader<F> {
+impl<T, F: FnOnce(&[u8]) -> T> serde::de::Visitor<'_> for BytesVisitor<F> {
     type Value = T;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -2,7 +2,7 @@
 
 use crate::{
     config::{Expectations, LookupPlan, Query},
-    document::{FieldPath, Step, normalize},
+    document::{FieldPath, PathStep, normalize},
     ledger::{Check, Compare, LookupBasis, LookupSpec, StampUse},
     once::GuardedRequest,
     template::{Source, Template, Values},
@@ -111,10 +111,10 @@ fn member_checks(field: &FieldPath, object: &FieldPath, values: &impl Values) ->
     let texts = |path| {
         values.get(&Source::Body(path)).iter().filter_map(|field| field.text().map(str::to_owned)).collect::<Vec<_>>()
     };
-    let names = texts(object.then(Step::Names)).into_iter().filter(|name| !name.contains(['.', '*', '~']));
+    let names = texts(object.then(PathStep::Names)).into_iter().filter(|name| !name.contains(['.', '*', '~']));
     names
         .take(MOST_MEMBERS)
-        .map(Step::Name)
+        .map(PathStep::Name)
         .map(|name| Check::new(field.then(name.clone()), Compare::EqualIfShown, &texts(object.then(name))))
         .filter(|check| !check.expected.is_empty())
         .collect()

@@ -2,10 +2,10 @@ use proptest::prelude::*;
 use serde_json::Value;
 
 use super::{fixed_seed, random_json_text, value};
-use crate::document::{Field, FieldPath, Json, Step};
+use crate::document::{Field, FieldPath, Json, PathStep};
 
 fn assert_reads_as(json: &Json, expected: &Value) {
-    let child = |name: String| json.select(&FieldPath::default().then(Step::Name(name)));
+    let child = |name: String| json.select(&FieldPath::default().then(PathStep::Name(name)));
     let children: Vec<_> = match expected {
         Value::Null => return assert_eq!(json.field(), Field::Null),
         Value::String(text) => return assert_eq!(json.field(), Field::Text(text.clone())),

@@ -1,0 +1,148 @@
+//! Unguarded requests, which pingora's proxy loop streams to the CMS over pooled connections.
+
+use std::time::Duration;
+
+use http::{HeaderValue, StatusCode, header};
+use pingora::{
+    Error, ErrorSource, ErrorType, Result,
+    http::{RequestHeader, ResponseHeader},
+    proxy::Session,
+    upstreams::peer::HttpPeer,
+};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::{Proxy, observe::Observation, respond, upgrade};
+use crate::{
+    config::ErrorStyle,
+    problem::Problem,
+    upstream::{describe, headers},
+};
+
+/// This is below the keep-alive of common servers, so that a pooled connection is seldom closed as it is written to.
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The state of one request between pingora's callbacks.
+#[derive(Default)]
+pub struct RequestContext {
+    pub(super) client_address: Option<HeaderValue>,
+    pub(super) may_write: bool,
+    pub(super) may_delete: bool,
+    pub(super) observation: Option<Box<Observation>>,
+    /// Draining waits while this token is held.
+    drain_token: Option<TaskTrackerToken>,
+    /// Why the last attempt to connect failed.
+    connect_error: Option<String>,
+    /// How many of the upstream's addresses have not been tried yet.
+    addresses_left: Option<usize>,
+    was_sent: bool,
+}
+
+impl RequestContext {
+    pub(super) fn new(drain_token: TaskTrackerToken, client_address: Option<HeaderValue>) -> Self {
+        Self { drain_token: Some(drain_token), client_address, ..Self::default() }
+    }
+}
+
+impl Proxy {
+    pub(super) async fn choose_peer(
+        &self,
+        session: &mut Session,
+        context: &mut RequestContext,
+    ) -> Result<Box<HttpPeer>> {
+        let addresses = self.upstream.addresses().await.map_err(|cause| {
+            context.connect_error = Some(cause);
+            Error::new_up(ErrorType::ConnectNoRoute)
+        })?;
+        context.addresses_left = Some(context.addresses_left.unwrap_or(addresses.len()).saturating_sub(1));
+        context.connect_error = None;
+        let mut peer = self.upstream.peer(addresses[0]);
+        peer.options.read_timeout = Some(self.upstream.timeout());
+        peer.options.write_timeout = Some(self.upstream.timeout());
+        peer.options.idle_timeout = Some(POOL_IDLE_TIMEOUT);
+        if session.is_upgrade_req() {
+            upgrade::prepare(&mut peer);
+        }
+        Ok(Box::new(peer))
+    }
+
+    /// Lets pingora try the next address, if there is one.
+    pub(super) fn on_connect_error(
+        &self,
+        peer: &HttpPeer,
+        context: &mut RequestContext,
+        mut error: Box<Error>,
+    ) -> Box<Error> {
+        if let Some(address) = peer._address.as_inet() {
+            self.upstream.demote(*address);
+        }
+        context.connect_error = Some(format!("the gate cannot connect to the CMS: {}", describe(&error)));
+        error.set_retry(context.addresses_left.is_some_and(|left| left > 0));
+        error
+    }
+
+    pub(super) fn before_send(&self, request: &mut RequestHeader, context: &mut RequestContext) -> Result<()> {
+        context.was_sent = true;
+        let host = self.upstream.host_override(request.headers.get(header::HOST)).map(|host| (header::HOST, host));
+        for (name, value) in headers::forwarded(&request.headers, context.client_address.as_ref()).chain(host) {
+            request.insert_header(name, value)?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn before_response(
+        &self,
+        session: &mut Session,
+        response: &mut ResponseHeader,
+        context: &mut RequestContext,
+    ) {
+        if response.status == StatusCode::SWITCHING_PROTOCOLS {
+            // A WebSocket never finishes, so draining does not wait for it.
+            context.drain_token = None;
+            return;
+        }
+        let was_refused = response.status.is_client_error();
+        if was_refused && let Some(observation) = context.observation.take() {
+            self.observer.forget(&observation);
+        }
+        if context.may_delete && !was_refused && !response.status.is_informational() {
+            self.engine.note_delete().await;
+        }
+        // pingora frames the body by Transfer-Encoding, and sets Connection itself.
+        for name in headers::hop_by_hop(&response.headers).iter().filter(|name| *name != header::TRANSFER_ENCODING) {
+            response.remove_header(name);
+        }
+        if self.draining.is_cancelled() {
+            session.set_keepalive(None);
+        }
+    }
+
+    /// Returns the status that describes the error.
+    pub(super) async fn respond_to_error(&self, session: &mut Session, error: &Error, context: &RequestContext) -> u16 {
+        if context.may_delete && context.was_sent {
+            self.engine.note_delete().await;
+        }
+        let status = match (error.esource(), error.etype()) {
+            (_, ErrorType::HTTPStatus(status)) => *status,
+            (ErrorSource::Downstream, ErrorType::ReadTimedout) => 408,
+            (ErrorSource::Downstream, _) => 400,
+            (_, ErrorType::ReadTimedout | ErrorType::WriteTimedout) => 504,
+            _ => 502,
+        };
+        if status >= 500 {
+            let cause = context.connect_error.clone().unwrap_or_else(|| describe(error));
+            tracing::warn!(method = %session.req_header().method, path = session.req_header().uri.path(), cause, "an unguarded request failed");
+        }
+        let has_responded = session.response_written().is_some_and(|written| !written.status.is_informational());
+        if has_responded {
+            return status;
+        }
+        if let Some(cause) = &context.connect_error
+            && !context.was_sent
+        {
+            respond::problem(&Problem::unreachable(cause), ErrorStyle::Problem).write(session).await;
+        } else {
+            let _ = session.respond_error(status).await;
+        }
+        status
+    }
+}
