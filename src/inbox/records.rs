@@ -98,7 +98,8 @@ pub struct Payload {
     pub method: String,
     /// Path and query, without credentials.
     pub target: String,
-    /// The headers, without credentials and with the signature blanked. Each byte of a value is one character, as in Latin-1.
+    /// The headers, without credentials and with the signature blanked. Each byte of a value is one character, as in
+    /// Latin-1.
     pub headers: Vec<(String, String)>,
     #[serde(with = "base64_bytes")]
     pub body: Bytes,

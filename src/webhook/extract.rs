@@ -1,4 +1,4 @@
-//! Extracts an event's fields and digests from a verified request. Digests are stored, so their inputs must never change.
+//! Extracts an event's fields and digests from a verified request. Stored digests must never change.
 
 use crate::{
     config::{EventFields, WebhookPlan},

@@ -32,7 +32,7 @@ struct Worker<'a> {
     attempts: JoinSet<Option<Duration>>,
     /// The route and the event of each attempt.
     busy: HashMap<task::Id, (String, EventId)>,
-    /// The handler of each route with a `deliver.url`. They are cached, since making one reads the system's certificates.
+    /// The handler of each route with a `deliver.url`. Cached, since making one reads the system's certificates.
     handlers: HashMap<String, (UpstreamSettings, Arc<Upstream>)>,
 }
 
@@ -55,7 +55,7 @@ impl Inbox {
         }
     }
 
-    /// Warns of queued events whose route is no longer configured. `stranded` holds the routes that were already warned about.
+    /// Warns once for each unconfigured route that has queued events. `stranded` remembers those routes.
     async fn warn_of_stranded(&self, stranded: &mut BTreeSet<String>) -> Result<()> {
         let config = self.config.load_full();
         let counts = timed_store("count", self.store.inbox_counts()).await?;

@@ -10,7 +10,7 @@ use tokio_postgres::{Row, types::ToSql};
 use super::PostgresUrl;
 use crate::store::StoreError;
 
-/// The idle time-out is the shorter one, so that a frozen gate loses its locks before the statements that wait for them time out.
+/// The idle time-out is the shorter one, so a frozen gate loses its locks before waiting statements time out.
 const SESSION_SETTINGS: &str = "
     SET statement_timeout = '5s';
     SET idle_in_transaction_session_timeout = '3s';
@@ -110,7 +110,7 @@ impl PostgresError {
 impl From<tokio_postgres::Error> for PostgresError {
     fn from(error: tokio_postgres::Error) -> Self {
         if let Some(reported) = error.as_db_error() {
-            // The SQLSTATE classes for connection, transaction state, rollback, resources, shutdown or time-out, and system errors.
+            // The SQLSTATE classes: connection, transaction state, rollback, resources, shutdown or time-out, system.
             let is_transient =
                 ["08", "25", "40", "53", "57", "58"].iter().any(|class| reported.code().code().starts_with(class));
             // Keep only the message, since the details can quote a whole row.

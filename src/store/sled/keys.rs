@@ -14,7 +14,7 @@ use crate::{
     store::{KeyCounts, KeyFilter, KeyStore, LeaseStore, Result, StoreError, record},
 };
 
-/// A long listing takes a new snapshot after this many records, so that no snapshot keeps old values in memory for long.
+/// A long listing takes a new snapshot after this many records, so that old values do not stay in memory.
 const PAGE: usize = 256;
 
 #[async_trait]

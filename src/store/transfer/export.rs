@@ -33,8 +33,8 @@ struct Export {
 }
 
 impl Export {
-    /// Receipts come before events, and events before marks. In that order, an export of a running inbox holds no receipt
-    /// without its event, and no event above its entry's mark.
+    /// Receipts come before events, and events before marks. In that order, an export of a running inbox holds no
+    /// receipt without its event, and no event above its entry's mark.
     async fn everything(&mut self) -> Result<()> {
         for (name, value) in self.store.all_meta().await? {
             self.add(Item::Meta { name, value }).await?;

@@ -58,7 +58,7 @@ pub async fn import(
     let (mut imported, mut keys, mut inbox) = (Imported::default(), Vec::new(), Vec::new());
     for item in items {
         match item {
-            // A running gate updates its metadata, such as the time of the last DELETE, so the store's value is the newer.
+            // A gate keeps metadata such as the time of the last DELETE up to date, so the store's value is newer.
             Item::Meta { name, .. } if store.meta(&name).await?.is_some() => imported.same += 1,
             Item::Meta { name, value } => {
                 store.set_meta(&name, &value).await?;

@@ -159,7 +159,7 @@ pub fn open_sled(directory: &Directory) -> Result<Db> {
     let (config, started) = (config.flush_every_ms(None), Instant::now());
     loop {
         match config.open() {
-            // This process has locked the directory, so only sled's threads from an earlier opening can hold sled's lock.
+            // The directory is locked, so only this process's threads from an earlier opening can hold sled's lock.
             Err(error) if error.to_string().contains("could not acquire lock") && started.elapsed() < LOCK_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(20));
             }

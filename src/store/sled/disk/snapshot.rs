@@ -46,7 +46,7 @@ impl Snapshot {
         self.next.get_or_init(|| (overwritten, Self::of(&self.tree))).1.clone()
     }
 
-    /// What each later batch overwrote, oldest first. Call this after reading the tree, or a batch could begin in between.
+    /// What each later batch overwrote, oldest first. Read the tree first, or a batch could begin in between.
     fn overwritten(&self) -> impl Iterator<Item = &Changes> {
         std::iter::successors(self.next.get(), |(_, next)| next.next.get()).map(|(cells, _)| cells)
     }

@@ -59,7 +59,7 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Changes a counter and returns its new value. A counter is stored as a big-endian `u64`, and not at all when zero.
+    /// Changes a counter and returns its new value. A counter is a big-endian `u64`, and is absent when zero.
     pub fn add(&mut self, key: &[u8], amount: i64) -> Result<u64> {
         let before = self.get(key)?.map(|stored| to_array(&stored)).transpose()?.map_or(0, u64::from_be_bytes);
         let after = before.saturating_add_signed(amount);
