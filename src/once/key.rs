@@ -34,10 +34,10 @@ pub fn identify(
     secret: &[u8; 32],
 ) -> Result<Identity, Problem> {
     let rules = &plan.key;
-    if let Content::Unreadable(problem) = &request.content {
-        if problem.code == Code::BodyTooLarge || rules.uses(|source| matches!(source, Source::Body(_))) {
-            return Err(problem.clone());
-        }
+    if let Content::Unreadable(problem) = &request.content
+        && (problem.code == Code::BodyTooLarge || rules.uses(|source| matches!(source, Source::Body(_))))
+    {
+        return Err(problem.clone());
     }
     let credentials = Credentials::of(&request.head, rules.caller_headers.as_deref());
     let caller = credentials.caller(secret);

@@ -18,7 +18,7 @@ enum Golden {
     /// What the store keeps to notice that a route's keys have changed.
     Recipe { route: String, recipe: String },
     /// What `explain` says of a request, and what a running gate stores for it if it is guarded.
-    Request { request: Sample, explained: Value, stored: Option<Value> },
+    Request { request: Box<Sample>, explained: Value, stored: Option<Value> },
 }
 
 #[derive(Debug, Deserialize)]
