@@ -72,13 +72,14 @@ pub trait MetadataStore: Send + Sync {
     async fn set_caller_secret(&self, secret: [u8; 32]) -> Result<()>;
 
     /// A named value, such as a route's key recipe.
-    async fn meta(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.all_meta().await?.remove(name))
-    }
+    async fn meta(&self, name: &str) -> Result<Option<String>>;
 
     async fn all_meta(&self) -> Result<BTreeMap<String, String>>;
 
     async fn set_meta(&self, name: &str, value: &str) -> Result<()>;
+
+    /// Succeeds also if there is no such value.
+    async fn remove_meta(&self, name: &str) -> Result<()>;
 }
 
 pub type SharedStore = Arc<dyn Store>;

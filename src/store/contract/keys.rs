@@ -19,6 +19,7 @@ on_every_store!(
     listings_filter_and_page_in_key_order,
     only_keys_past_their_expiry_are_expired,
     counts_follow_every_change,
+    metadata_is_read_and_removed_by_its_whole_name,
     everything_outlives_the_gate_but_its_lease,
 );
 
@@ -144,6 +145,20 @@ async fn counts_follow_every_change(backend: &Backend) {
     let by_route = [("posts".into(), 2)].into();
     let expected = KeyCounts { in_flight: 0, done: 1, unknown: 1, oldest_unknown: Some(Timestamp(4_000)), by_route };
     assert_eq!(store.key_counts().await.unwrap(), expected);
+}
+
+async fn metadata_is_read_and_removed_by_its_whole_name(backend: &Backend) {
+    let store = backend.open().await;
+    for name in ["recipe:a", "recipe:ab"] {
+        store.set_meta(name, name).await.unwrap();
+    }
+    assert_eq!(store.meta("recipe:").await.unwrap(), None);
+    for name in ["recipe:a", "recipe:a", "recipe:"] {
+        store.remove_meta(name).await.unwrap();
+    }
+    let store = backend.reopen(store).await;
+    assert_eq!(store.meta("recipe:a").await.unwrap(), None);
+    assert_eq!(store.all_meta().await.unwrap(), [("recipe:ab".into(), "recipe:ab".into())].into());
 }
 
 async fn everything_outlives_the_gate_but_its_lease(backend: &Backend) {

@@ -108,6 +108,11 @@ impl MetadataStore for PostgresStore {
         let sql = "INSERT INTO oncegate_notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
         self.run(async |client| client.row_count(sql, &[&name, &value.as_bytes()]).await).await.map(drop)
     }
+
+    async fn remove_meta(&self, name: &str) -> Result<()> {
+        let sql = "DELETE FROM oncegate_notes WHERE name = $1";
+        self.run(async |client| client.row_count(sql, &[&name]).await).await.map(drop)
+    }
 }
 
 #[async_trait]

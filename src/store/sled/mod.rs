@@ -75,6 +75,11 @@ impl MetadataStore for SledStore {
         Ok(())
     }
 
+    async fn meta(&self, name: &str) -> Result<Option<String>> {
+        let stored = self.disk.read(|snapshot| snapshot.get(&Table::Metadata.key(&[name.as_bytes()])))?;
+        stored.map(|value| to_text(&value)).transpose()
+    }
+
     async fn all_meta(&self) -> Result<BTreeMap<String, String>> {
         let stored = self.disk.read(|snapshot| snapshot.scan(&Table::Metadata.key(&[]), None, usize::MAX))?;
         stored.iter().map(|(name, value)| Ok((to_text(&name[1..])?, to_text(value)?))).collect()
@@ -83,6 +88,11 @@ impl MetadataStore for SledStore {
     async fn set_meta(&self, name: &str, value: &str) -> Result<()> {
         let (name, value) = (Table::Metadata.key(&[name.as_bytes()]), value.to_owned());
         self.disk.write(move |transaction| transaction.put(&name, value.as_bytes())).await
+    }
+
+    async fn remove_meta(&self, name: &str) -> Result<()> {
+        let name = Table::Metadata.key(&[name.as_bytes()]);
+        self.disk.write(move |transaction| transaction.delete(&name)).await
     }
 }
 
