@@ -23,7 +23,6 @@ use axum::{
 };
 pub use inbox::{Dropped, EventDetail, EventPage, EventSummary, RevisionsReset};
 pub use keys::{KeyDetail, KeyPage, KeySummary, Released};
-use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
@@ -42,14 +41,7 @@ pub struct Admin {
 
 type Result<T> = std::result::Result<T, ApiError>;
 
-pub async fn serve(listener: TcpListener, admin: Admin) {
-    let service = router(admin).into_make_service_with_connect_info::<SocketAddr>();
-    if let Err(error) = axum::serve(listener, service).await {
-        tracing::error!(%error, "the admin listener failed");
-    }
-}
-
-fn router(admin: Admin) -> Router {
+pub fn router(admin: Admin) -> Router {
     let api = keys::routes(Api::default());
     let api = inbox::routes(api);
     let api = transfer::routes(api);

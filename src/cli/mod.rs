@@ -13,12 +13,16 @@ mod serve;
 mod store;
 mod terminal;
 
-use std::{io::Write, process::ExitCode};
+use std::{
+    io::Write,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    process::ExitCode,
+};
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::Builder;
 
-use crate::{config::ConfigError, server::StartError};
+use crate::{config::ConfigError, server::StartError, telemetry::logs};
 
 /// A reverse proxy that makes writes to a CMS safe to retry.
 #[derive(Parser)]
@@ -76,12 +80,15 @@ pub fn run() -> ExitCode {
         Command::Completions { shell } => print_completions(shell),
         Command::Store(args) => store::run(&args),
     };
+    let is_stderr_read = logs::flush();
     let (message, code) = match result {
         Ok(()) => return ExitCode::SUCCESS,
         Err(CliError::Usage(message)) => (message, 2),
         Err(CliError::Other(message)) => (message, 1),
     };
-    eprintln!("oncegate: {message}");
+    if is_stderr_read {
+        eprintln!("oncegate: {message}");
+    }
     ExitCode::from(code)
 }
 
@@ -108,10 +115,13 @@ fn block_on<T>(threads: Option<std::num::NonZeroUsize>, work: impl Future<Output
     let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     let runtime = builder.worker_threads(threads).enable_all().build();
     let runtime = runtime.map_err(|error| CliError::Other(format!("cannot start {threads} threads: {error}")))?;
-    let result = runtime.block_on(work);
+    let result = catch_unwind(AssertUnwindSafe(|| runtime.block_on(work)));
     // A DNS lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
-    result
+    result.unwrap_or_else(|panic| {
+        logs::flush();
+        resume_unwind(panic)
+    })
 }
 
 impl CliError {

@@ -18,7 +18,7 @@ pub fn run(config_flags: &ConfigFlags) -> Result {
         let _file_too_large = listen(SignalKind::from_raw(libc::SIGXFSZ))?;
         let upstream = config.upstream.url.to_string();
         let routes = config.all_routes().map(|route| route.name.as_str()).collect::<Vec<_>>().join(",");
-        let gate = tokio::select! {
+        let mut gate = tokio::select! {
             gate = Gate::start(config) => gate?,
             () = stop.next() => return Ok(()),
         };
@@ -34,8 +34,12 @@ pub fn run(config_flags: &ConfigFlags) -> Result {
             () = reloads => {}
         }
         tracing::info!("draining");
-        gate.drain().await;
-        tracing::info!("stopped");
+        tokio::select! {
+            () = gate.drain() => tracing::info!("stopped"),
+            () = stop.next() => {
+                return Err(CliError::Other("a second signal ended the drain; keys that were in flight turn unknown".into()));
+            }
+        }
         Ok(())
     })
 }

@@ -82,7 +82,7 @@ The console is at http://{admin}/. Ctrl-C ends the demo."#
         )
     }
 
-    pub async fn end(self) {
+    pub async fn end(mut self) {
         self.gate.drain().await;
         let _ = std::fs::remove_dir_all(&self.data);
     }

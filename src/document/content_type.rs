@@ -24,6 +24,10 @@ impl<'a> ContentType<'a> {
         matches!(self.media_type().as_str(), Self::URL_ENCODED | Self::MULTIPART)
     }
 
+    pub fn is_event_stream(self) -> bool {
+        self.media_type() == "text/event-stream"
+    }
+
     pub fn boundary(self) -> Option<Vec<u8>> {
         parameter(self.0, "boundary").filter(|boundary| !boundary.is_empty())
     }

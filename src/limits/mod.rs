@@ -2,10 +2,12 @@
 
 mod memory;
 mod slots;
+mod transfers;
 
 use bytes::Bytes;
 pub use memory::{MAX_MEDIUM_ANSWER, MemoryBudget, Reservation};
 pub use slots::{Slot, Slots};
+pub use transfers::{STEP, Transfer, Transfers};
 
 /// Keeps `guard`, such as a reservation, alive until the last clone of the returned bytes is dropped.
 pub fn attach(body: Bytes, guard: impl Send + 'static) -> Bytes {

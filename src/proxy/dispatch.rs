@@ -21,15 +21,15 @@ use crate::{
 };
 
 /// The results of `request_filter`.
-const RESPONDED: bool = true;
-const PASS_THROUGH: bool = false;
+pub(super) const RESPONDED: bool = true;
+pub(super) const PASS_THROUGH: bool = false;
 
 #[async_trait]
 impl ProxyHttp for Proxy {
     type CTX = RequestContext;
 
     fn new_ctx(&self) -> RequestContext {
-        RequestContext::new(self.requests.token(), listener::header_arrived())
+        RequestContext::new(self.drain.begin_request(), listener::header_arrived())
     }
 
     /// Leaves out the default compression module, which costs time even while it is off.
@@ -59,19 +59,19 @@ impl ProxyHttp for Proxy {
             Routing::NeedsBody => None,
             Routing::Unmatched => {
                 report::unmatched(&methods);
-                return Ok(PASS_THROUGH);
+                return Ok(self.pass_through(session, context).await);
             }
         };
         if config.mode == Mode::Observe {
             if let Ok(permit) = self.admit(&config.limits) {
                 context.observation = Some(Box::new(Observation::new(config, head, permit)));
             }
-            return Ok(PASS_THROUGH);
+            return Ok(self.pass_through(session, context).await);
         }
 
         prepare_for_upstream(&mut head, request, context.client_address.as_ref());
         // Boxing keeps this large future from adding to the size of every request that only passes through.
-        Box::pin(self.serve_guarded(session, config, head, matched, context.may_delete)).await;
+        Box::pin(self.serve_guarded(session, config, head, matched, context)).await;
         Ok(RESPONDED)
     }
 

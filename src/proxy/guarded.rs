@@ -9,7 +9,9 @@ use pingora::proxy::Session;
 use super::{
     Permit, Proxy,
     body::{self, BufferedBody},
+    drain,
     offload::Executor,
+    passthrough::RequestContext,
     report,
     respond::{self, Response},
 };
@@ -38,35 +40,45 @@ impl Proxy {
         config: Arc<Config>,
         head: Head,
         matched: Option<Matched>,
-        mut may_delete: bool,
+        context: &mut RequestContext,
     ) {
-        let response = match self.read_and_handle(session, &config, head, matched, &mut may_delete).await {
+        let response = match self.read_and_handle(session, &config, head, matched, context).await {
             Ok(response) => response,
             Err(Refusal { route, problem }) => refuse(&config, route.as_deref(), problem),
         };
-        if may_delete && !(400..500).contains(&response.status) {
+        if context.may_delete && !(400..500).contains(&response.status) {
             self.engine.note_delete().await;
         }
+        if response.is_streamed() {
+            let method = &session.req_header().method;
+            self.drain.note_response(&mut context.drain_token, method, response.status, &response.headers);
+        }
+        self.finish(session, response, context).await;
+    }
+
+    /// Writes the response to a request that stays out of the proxy loop.
+    pub(super) async fn finish(&self, session: &mut Session, response: Response, context: &mut RequestContext) {
         // A client that has stalled would only hold the connection while the gate lingers.
         let has_stalled = response.status == Code::BodyTimeout.status();
-        if self.draining.is_cancelled() || !session.is_body_done() {
+        if self.drain.started.is_cancelled() || !session.is_body_done() {
             session.set_keepalive(None);
         }
         response.write(session).await;
         failpoint("reply.written");
-        if !has_stalled {
+        if !has_stalled && !session.is_body_done() {
+            context.drain_token = self.drain.other();
             body::linger(session).await;
         }
     }
 
-    /// Sets `may_delete` if the body overrides the method with DELETE.
+    /// Sets `context.may_delete` if the body overrides the method with DELETE.
     async fn read_and_handle(
         &self,
         session: &mut Session,
         config: &Arc<Config>,
         head: Head,
         matched: Option<Matched>,
-        may_delete: &mut bool,
+        context: &mut RequestContext,
     ) -> Result<Response, Refusal> {
         let (started, limits) = (Instant::now(), &config.limits);
         // A request that cannot be read counts for the route that it would have needed.
@@ -76,7 +88,17 @@ impl Proxy {
         };
 
         let mut permit = self.admit(limits).map_err(|problem| unread(&head, problem))?;
-        let body = body::read(session, limits, &mut permit.memory).await.map_err(|problem| unread(&head, problem))?;
+        let read = body::read(session, limits, &mut permit.memory);
+        let body = match &matched {
+            Some(matched) if needs_store(&matched.route) => {
+                self.drain.started.run_until_cancelled(read).await.unwrap_or_else(|| Err(drain::stopping()))
+            }
+            _ => read.await,
+        };
+        let body = body.map_err(|problem| unread(&head, problem))?;
+        if context.may_write {
+            self.drain.admit_write(&mut context.drain_token).map_err(|problem| unread(&head, problem))?;
+        }
         let sent = match body {
             BufferedBody::Complete(sent) => sent,
             BufferedBody::TooLarge(beginning) => {
@@ -96,7 +118,7 @@ impl Proxy {
             permit.memory.try_grow(limit.0, limits).map_err(|problem| unread(&head, problem))?;
         }
         let request = executor.run(move || Request::new(head, sent, limit)).await;
-        *may_delete |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
+        context.may_delete |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
 
         let matched = matched.or_else(|| route::by_request(config, &request));
         let route = matched.as_ref().map(|matched| &matched.route);
@@ -108,6 +130,9 @@ impl Proxy {
             return Ok(self.forward(&request).await);
         };
         let route = matched.route.clone();
+        if needs_store(&route) && self.drain.started.is_cancelled() {
+            return Err(Refusal { route: Some(route), problem: drain::stopping() });
+        }
         let result = match &route.action {
             Action::Once(plan) => {
                 self.handle_once(config, matched.captures, plan.clone(), request, permit, started).await
@@ -169,6 +194,10 @@ impl Proxy {
         let deadline = tokio::time::Instant::now() + self.upstream.timeout();
         unguarded_response(async { self.upstream.connect(deadline).await?.stream(&outgoing, rest).await }.await)
     }
+}
+
+fn needs_store(route: &Route) -> bool {
+    !matches!(route.action, Action::Retry(_))
 }
 
 /// Reserves memory for a large replay until it is written, since a client that reads slowly keeps its copy alive.

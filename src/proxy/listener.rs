@@ -15,7 +15,7 @@ use pingora::{
     apps::HttpServerApp,
     protocols::{Stream, http::ServerSession},
     proxy::{HttpProxy, http_proxy},
-    server::{ShutdownWatch, configuration::ServerConf},
+    server::configuration::ServerConf,
 };
 use tokio::{
     io::AsyncWriteExt,
@@ -95,9 +95,9 @@ pub(super) fn check_header_size() -> Result<(), Problem> {
     CONNECTION.try_with(check).unwrap_or(Ok(()))
 }
 
-/// Serves until draining starts. Requests under way go on in their own tasks.
+/// Accepts connections until it is dropped. Requests under way go on in their own tasks.
 pub async fn serve(listener: TcpListener, proxy: Proxy) {
-    let (config, draining, memory) = (proxy.config.clone(), proxy.draining.clone(), proxy.memory.clone());
+    let (config, memory) = (proxy.config.clone(), proxy.memory.clone());
     let settings = ServerConf {
         ca_file: proxy.upstream.ca_file(),
         max_retries: MAX_TRIES,
@@ -105,9 +105,9 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
         ..ServerConf::default()
     };
     let app = Arc::new(http_proxy(&Arc::new(settings), proxy));
-    let (shut_down, shutdown) = watch::channel(false);
     let connections = Slots::default();
-    while let Some(accepted) = draining.run_until_cancelled(listener.accept()).await {
+    loop {
+        let accepted = listener.accept().await;
         let limit = config.load().limits.connections;
         match accepted {
             Ok((socket, client)) => {
@@ -125,10 +125,7 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
                     bytes_read: 0.into(),
                     header_memory: memory.for_request().into(),
                 };
-                tokio::spawn(
-                    CONNECTION
-                        .scope(state, serve_connection(app.clone(), socket, config.clone(), shutdown.clone(), slot)),
-                );
+                tokio::spawn(CONNECTION.scope(state, serve_connection(app.clone(), socket, config.clone(), slot)));
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -136,29 +133,18 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
             }
         }
     }
-    drop(listener);
-    shut_down.send_replace(true);
-    app.http_cleanup().await;
 }
 
-async fn serve_connection(
-    app: Arc<HttpProxy<Proxy>>,
-    socket: TcpStream,
-    config: SharedConfig,
-    mut shutdown: ShutdownWatch,
-    _slot: Slot,
-) {
+async fn serve_connection(app: Arc<HttpProxy<Proxy>>, socket: TcpStream, config: SharedConfig, _slot: Slot) {
     let _ = socket.set_nodelay(true);
     let deadline = Instant::now() + config.load().limits.header_timeout.0;
-    let opened = tokio::select! {
-        biased;
-        opened = timeout_at(deadline, ClientSocket::wait_for_header(socket, MAX_SMALL_HEADER)) => opened,
-        _ = shutdown.changed() => return,
-    };
+    let opened = timeout_at(deadline, ClientSocket::wait_for_header(socket, MAX_SMALL_HEADER)).await;
     let Ok(Ok(socket)) = opened else { return };
     // Boxing delays the allocation of this large future until the connection has sent a header.
     Box::pin(async {
         let (mut stream, mut timer): (Stream, _) = (Box::new(socket), pin!(sleep_until(deadline)));
+        // pingora is never told to shut down, since a draining gate goes on serving.
+        let (_, shutdown) = watch::channel(false);
         loop {
             let mut session = ServerSession::new_http1(stream);
             // Zero turns off pingora's idle time-out, since `timer` enforces the gate's.

@@ -6,6 +6,7 @@
 
 mod body;
 mod dispatch;
+mod drain;
 mod guarded;
 mod listener;
 mod observe;
@@ -19,9 +20,9 @@ mod webhook;
 
 use std::sync::Arc;
 
+pub use drain::Drain;
 pub use listener::serve;
 pub use report::start_series;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     config::{Limits, SharedConfig},
@@ -45,9 +46,7 @@ pub struct Proxy {
     memory: MemoryBudget,
     /// Counts guarded requests against `limits.in_flight`.
     in_flight: Slots,
-    /// Each request under way holds a token of this tracker, which draining waits for.
-    requests: TaskTracker,
-    draining: CancellationToken,
+    drain: Arc<Drain>,
 }
 
 /// What one guarded request holds of `limits.in_flight` and `limits.buffered`.
@@ -63,10 +62,9 @@ impl Proxy {
         upstream: Arc<Upstream>,
         engine: Arc<Engine>,
         inbox: Arc<Inbox>,
-        requests: TaskTracker,
-        draining: CancellationToken,
+        drain: Arc<Drain>,
     ) -> Self {
-        let retrier = Retrier::new(upstream.clone(), draining.clone());
+        let retrier = Retrier::new(upstream.clone(), drain.started.clone());
         Self {
             config,
             store,
@@ -77,8 +75,7 @@ impl Proxy {
             retrier,
             observer: observe::Observer::default(),
             in_flight: Slots::default(),
-            requests,
-            draining,
+            drain,
         }
     }
 

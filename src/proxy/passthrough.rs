@@ -9,9 +9,14 @@ use pingora::{
     proxy::Session,
     upstreams::peer::HttpPeer,
 };
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Proxy, observe::Observation, respond, upgrade};
+use super::{
+    Proxy,
+    dispatch::{PASS_THROUGH, RESPONDED},
+    drain::DrainToken,
+    observe::Observation,
+    respond, upgrade,
+};
 use crate::{
     config::ErrorStyle,
     problem::Problem,
@@ -28,8 +33,7 @@ pub struct RequestContext {
     pub(super) may_write: bool,
     pub(super) may_delete: bool,
     pub(super) observation: Option<Box<Observation>>,
-    /// Draining waits while this token is held.
-    drain_token: Option<TaskTrackerToken>,
+    pub(super) drain_token: DrainToken,
     /// Why the last attempt to connect failed.
     connect_error: Option<String>,
     /// How many of the upstream's addresses have not been tried yet.
@@ -38,12 +42,23 @@ pub struct RequestContext {
 }
 
 impl RequestContext {
-    pub(super) fn new(drain_token: TaskTrackerToken, client_address: Option<HeaderValue>) -> Self {
-        Self { drain_token: Some(drain_token), client_address, ..Self::default() }
+    pub(super) fn new(drain_token: DrainToken, client_address: Option<HeaderValue>) -> Self {
+        Self { drain_token, client_address, ..Self::default() }
     }
 }
 
 impl Proxy {
+    /// The result of `request_filter` for a request that is left to the proxy loop.
+    pub(super) async fn pass_through(&self, session: &mut Session, context: &mut RequestContext) -> bool {
+        if context.may_write
+            && let Err(problem) = self.drain.admit_write(&mut context.drain_token)
+        {
+            Box::pin(self.finish(session, respond::problem(&problem, ErrorStyle::Problem), context)).await;
+            return RESPONDED;
+        }
+        PASS_THROUGH
+    }
+
     pub(super) async fn choose_peer(
         &self,
         session: &mut Session,
@@ -95,9 +110,9 @@ impl Proxy {
         response: &mut ResponseHeader,
         context: &mut RequestContext,
     ) {
+        let (method, status) = (&session.req_header().method, response.status.as_u16());
+        self.drain.note_response(&mut context.drain_token, method, status, &response.headers);
         if response.status == StatusCode::SWITCHING_PROTOCOLS {
-            // A WebSocket never finishes, so draining does not wait for it.
-            context.drain_token = None;
             return;
         }
         let was_refused = response.status.is_client_error();
@@ -111,7 +126,7 @@ impl Proxy {
         for name in headers::hop_by_hop(&response.headers).iter().filter(|name| *name != header::TRANSFER_ENCODING) {
             response.remove_header(name);
         }
-        if self.draining.is_cancelled() {
+        if self.drain.started.is_cancelled() {
             session.set_keepalive(None);
         }
     }

@@ -25,7 +25,7 @@ const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
 pub struct Response {
     pub status: u16,
-    headers: HeaderMap,
+    pub headers: HeaderMap,
     body: Bytes,
     rest: Option<UnreadBody>,
 }
@@ -113,6 +113,10 @@ impl Response {
     pub fn json(status: u16, body: &serde_json::Value) -> Self {
         let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect();
         Self { status, headers, body: body.to_string().into(), rest: None }
+    }
+
+    pub fn is_streamed(&self) -> bool {
+        self.rest.is_some()
     }
 
     /// A client that has left is not an error, because its retry gets the result.

@@ -1,30 +1,29 @@
 //! Starts a gate, reloads it and drains it.
 
+mod drain;
+mod http;
 mod open_files;
 mod reload;
 mod routes;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc};
 
 use arc_swap::ArcSwap;
 use routes::check_stored_routes;
 pub use routes::refuse_orphaned_keys;
 use tokio::{net::TcpListener, task::JoinSet};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::task::TaskTracker;
 
 use crate::{
     admin::{self, Admin},
     config::{Address, Config, SharedConfig},
     once::Engine,
-    proxy::{self, Proxy},
+    proxy::{self, Drain, Proxy},
     store::{self, SharedStore, StoreError},
     telemetry::{health, health::Health, metrics},
     upstream::Upstream,
     webhook::Inbox,
 };
-
-/// Draining waits this much longer than `upstream.timeout`, so that the last answers can be stored and written.
-const DRAIN_MARGIN: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -43,10 +42,10 @@ pub struct Gate {
     config: SharedConfig,
     store: SharedStore,
     engine: Arc<Engine>,
-    /// Requests and sends under way.
-    work: TaskTracker,
-    draining: CancellationToken,
-    /// Listeners and background tasks, which end with the gate.
+    drain: Arc<Drain>,
+    /// The public port and the metrics port, which close last.
+    listeners: JoinSet<()>,
+    /// The admin port and background tasks, which end before the store closes.
     services: JoinSet<()>,
 }
 
@@ -58,16 +57,17 @@ impl Gate {
         let (admin_listener, admin) = bind("admin.listen", config.admin.listen)?;
 
         // Probes are answered while a large store is still being checked.
-        let (mut services, health) = (JoinSet::new(), Health::default());
+        let (mut listeners, mut services, health) = (JoinSet::new(), JoinSet::new(), Health::default());
+        let config = Arc::new(ArcSwap::from_pointee(config));
         metrics::init();
-        services.spawn(serve_http(metrics_listener, health::router(health.clone())));
+        listeners.spawn(http::serve(metrics_listener, health::router(health.clone()), config.clone()));
 
-        let store = store::open(&config.store_location()).await?;
-        proxy::start_series(&config);
+        let store = store::open(&config.load_full().store_location()).await?;
+        proxy::start_series(&config.load());
 
         let (work, draining) = (TaskTracker::new(), health.draining.clone());
-        let upstream = Arc::new(Upstream::new(&config.upstream));
-        let config = Arc::new(ArcSwap::from_pointee(config));
+        let drain = Arc::new(Drain::new(work.clone(), draining.clone()));
+        let upstream = Arc::new(Upstream::new(&config.load().upstream));
         let engine = Arc::new(Engine::new(config.clone(), store.clone(), upstream.clone(), work.clone()));
         match check_stored_routes(&store, &config.load_full()).await {
             Ok(()) => engine.mark_routes_checked(),
@@ -84,37 +84,13 @@ impl Gate {
         services.spawn(async move { sweeper.sweep_forever().await });
         let inbox = Arc::new(Inbox::new(config.clone(), store.clone(), upstream.clone()));
         work.spawn(inbox.clone().run(draining.clone()));
-        let app = Proxy::new(
-            config.clone(),
-            store.clone(),
-            upstream,
-            engine.clone(),
-            inbox.clone(),
-            work.clone(),
-            draining.clone(),
-        );
-        services.spawn(proxy::serve(proxy_listener, app));
+        let app = Proxy::new(config.clone(), store.clone(), upstream, engine.clone(), inbox.clone(), drain.clone());
+        listeners.spawn(proxy::serve(proxy_listener, app));
         let parts =
             Admin { config: config.clone(), store: store.clone(), engine: engine.clone(), inbox, work: work.clone() };
-        services.spawn(admin::serve(admin_listener, parts));
+        services.spawn(http::serve(admin_listener, admin::router(parts), config.clone()));
         health.store.get_or_init(|| store.clone());
-        Ok(Self { proxy, metrics, admin, config, store, engine, work, draining, services })
-    }
-
-    /// Stops new work, and returns as soon as what is in flight is finished and recorded.
-    pub async fn drain(mut self) {
-        self.draining.cancel();
-        self.work.close();
-        let drain_timeout = self.config.load().upstream.timeout.0 + DRAIN_MARGIN;
-        if tokio::time::timeout(drain_timeout, self.work.wait()).await.is_err() {
-            tracing::warn!(
-                left = self.work.len(),
-                "requests are still under way after `upstream.timeout`, and are cut off"
-            );
-        }
-        self.services.shutdown().await;
-        let _ = tokio::time::timeout(DRAIN_MARGIN, self.engine.repair_claims()).await;
-        self.store.close().await;
+        Ok(Self { proxy, metrics, admin, config, store, engine, drain, listeners, services })
     }
 }
 
@@ -131,10 +107,4 @@ fn bind(setting: &'static str, address: Address) -> Result<(TcpListener, SocketA
         Ok((socket.listen(BACKLOG)?, bound))
     };
     listen().map_err(|cause| StartError::Listen { setting, address, cause })
-}
-
-async fn serve_http(listener: TcpListener, router: axum::Router) {
-    if let Err(error) = axum::serve(listener, router).await {
-        tracing::error!(%error, "a listener failed");
-    }
 }

@@ -2,10 +2,11 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::http::MAX_CONNECTIONS;
 use crate::config::Limits;
 
-/// The store, the listeners and the logs need this many files.
-const RESERVED_FILES: u64 = 128;
+/// The store, the listeners, the logs, and the connections of the metrics and admin ports need this many files.
+const RESERVED_FILES: u64 = 128 + 2 * MAX_CONNECTIONS as u64;
 
 pub fn raise_limit(limits: &Limits) {
     let connections = limits.connections.get() as u64;

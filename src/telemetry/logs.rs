@@ -4,6 +4,9 @@ use std::io::IsTerminal;
 
 use tracing_subscriber::EnvFilter;
 
+pub use super::log_queue::flush;
+use super::log_queue::{self, QueueWriter};
+
 /// pingora's log lines can quote a request's query, which may hold credentials.
 const QUIET_LIBRARIES: &str = "pingora=off,sled=off,tokio_postgres=warn,rustls=off";
 /// Operators' actions are logged whatever the log level is.
@@ -17,11 +20,14 @@ pub fn init(default_level: &str) {
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
-        .with_writer(std::io::stderr)
+        .with_writer(|| QueueWriter)
         .log_internal_errors(false);
     let _ = if std::io::stderr().is_terminal() {
         logs.try_init()
     } else {
         logs.json().flatten_event(true).with_span_list(false).try_init()
     };
+    std::thread::spawn(log_queue::write_forever);
+    // The default hook writes to standard error itself, and would hang if nobody reads it.
+    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
 }

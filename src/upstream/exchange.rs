@@ -139,8 +139,7 @@ async fn read_answer(
     headers::strip_hop_by_hop(&mut answer.headers);
 
     let Some(limit) = buffer_limit else { return Ok(answer) };
-    let is_event_stream = ContentType::of(&answer.headers).media_type() == "text/event-stream";
-    let limit = if is_event_stream { 0 } else { limit };
+    let limit = if ContentType::of(&answer.headers).is_event_stream() { 0 } else { limit };
     let mut body = AnswerBuffer::new(content_length, limit);
     while !session.is_body_done() && body.len() < limit {
         match session.read_body_ref().await {

@@ -124,6 +124,7 @@ async fn the_audit_log_says_who_did_what_and_what_a_released_key_was() {
     keys(&gate, &["reconcile", "hello"]).await.assert_exit(0);
     keys(&gate, &["release", "hello"]).await.assert_exit(0).assert_mentions(&cms.only_url());
 
+    gate.logged(r#""action":"release""#).await;
     let lines: Vec<_> = gate.log_lines().into_iter().filter(|line| line["message"] == "audit").collect();
     assert_eq!(lines.iter().map(|line| &line["action"]).collect::<Vec<_>>(), ["adopt", "reconcile", "release"]);
     let released = ["key", "alias", "was", "url"].map(|field| &lines[2][field]);

@@ -2,6 +2,7 @@
 
 mod configuration;
 mod draining;
+mod own_ports;
 mod route_changes;
 mod start_up;
 mod telemetry;

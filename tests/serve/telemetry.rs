@@ -1,6 +1,11 @@
 //! Metrics and logs.
 
-use crate::support::{ARTICLES, Cms, Gate, Reply, article, eventually, get, guarded};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    net::unix::pipe,
+};
+
+use crate::support::{ARTICLES, Cms, Gate, Reply, article, eventually, get, guarded, within_patience};
 
 #[tokio::test]
 async fn each_guarded_request_is_counted_and_logged_once_by_its_outcome() {
@@ -54,4 +59,31 @@ async fn request_lines_can_be_turned_off() {
     let created = gate.send(article("a")).await.assert_outcome(201, "created");
     gate.stop().await;
     assert!(!gate.log().contains(created.key()));
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_holds_nothing_up() {
+    let cms = Cms::start();
+    // `sed` passes on the line that names the ports. Nothing reads the pipe after that.
+    let pipe = "mkfifo pipe; exec 2<>pipe; sed /listening/q <pipe & true";
+    let builder = Gate::to(cms.url()).config(ARTICLES).and("limits: { connections: 100 }").sled();
+    let mut gate = builder.after_shell(pipe).start().await;
+    let overflow = async |gate: &Gate| {
+        let wordy = article("a").header("traceparent", &"x".repeat(50_000));
+        for _ in 0..30 {
+            gate.send(wordy.clone()).await.assert_status(201);
+        }
+    };
+    overflow(&gate).await;
+    get("/healthz").send(gate.metrics_address()).await.assert_status(200);
+    let dropped = gate.metric("oncegate_log_lines_dropped_total", &[]).await;
+    assert!(dropped > 0.0);
+
+    let mut lines = BufReader::new(pipe::OpenOptions::new().open_receiver(gate.path("pipe")).unwrap()).lines();
+    let notice = format!(r#""dropped":{dropped}"#);
+    let read = async { while !lines.next_line().await.unwrap().unwrap().contains(&notice) {} };
+    within_patience("the count of dropped lines", read).await;
+
+    overflow(&gate).await;
+    gate.stop().await;
 }

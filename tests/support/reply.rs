@@ -14,6 +14,8 @@ pub enum Reply {
     CutOff(Response),
     /// Writes these bytes as they are, and closes.
     Raw(Vec<u8>),
+    /// Writes these bytes as they are, and then says nothing until the peer gives up.
+    Unfinished(Vec<u8>),
     /// Closes by FIN without a word.
     Close,
     /// Closes by RST without a word.
@@ -69,6 +71,10 @@ impl Reply {
                 wire.write(&[&head, &body[..body.len() / 2]].concat()).await?;
             }
             Self::Raw(bytes) => wire.write(&bytes).await?,
+            Self::Unfinished(bytes) => {
+                wire.write(&bytes).await?;
+                wire.read_rest().await;
+            }
             Self::Close => {}
             Self::Reset => wire.reset(),
             Self::Hang => drop(wire.read_rest().await),
