@@ -22,4 +22,3 @@ routes:
         # If the languages are an object keyed by code, write { "languages.~": "{body.languages.~}" }.
         verify: { "languages.*.code": "{body.languages.*.code}" }
         on_absent: resend # only if your site stores the alias unchanged
-        settle: 60s # the longest that your site can spend on one article

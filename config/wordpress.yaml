@@ -62,7 +62,6 @@ routes:
           categories.*: "{param.categories.*}"
         reply: record
         on_absent: resend
-        settle: 60s # keep it above the longest that PHP may spend on a request
         # When an empty list proves nothing: the post is another author's, or WordPress gives it another slug or none.
         total_header: x-wp-total
         stable_alias: "[a-z0-9_]+(-[a-z0-9_]+)*"

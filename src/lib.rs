@@ -34,3 +34,8 @@ pub use cli::run;
 pub use testing::bench;
 #[cfg(any(test, fuzzing))]
 pub use testing::fuzzing;
+
+/// Locks a mutex whose contents stay valid even if a thread has panicked while holding it.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -133,7 +133,7 @@ impl AdminClient {
                     "no gate answers at {url} ({cause}); start one, or name its admin port with --admin or --config"
                 )
             }
-            upstream::SendError::MaybeSent(_) => {
+            upstream::SendError::MaybeSent(_) | upstream::SendError::Acknowledged(_) => {
                 format!("the answer from {url} was lost ({cause}); check whether the command took effect")
             }
         })

@@ -31,6 +31,9 @@ pub struct ConfigFlags {
     /// Guard any write that carries an Idempotency-Key header
     #[arg(long, env = "ONCEGATE_IDEMPOTENCY_KEY", value_parser = BoolishValueParser::new())]
     idempotency_key: bool,
+    /// The longest that the CMS can go on working on a request, for every lookup [default: 60s]
+    #[arg(long, value_name = "DURATION", env = "ONCEGATE_SETTLE")]
+    settle: Option<String>,
     /// Where clients connect [default: 127.0.0.1:8440]
     #[arg(long, value_name = "ADDRESS", env = "ONCEGATE_LISTEN")]
     listen: Option<String>,
@@ -69,6 +72,7 @@ impl ConfigFlags {
             ("--upstream", "upstream.url", &self.upstream),
             ("--preset", "preset", &self.preset),
             ("--idempotency-key", "idempotency_key.enabled", &self.idempotency_key.then(|| "true".to_owned())),
+            ("--settle", "upstream.settle", &self.settle),
             ("--listen", "listen", &self.listen),
             ("--data", "store.sled", &self.data),
             ("--metrics-listen", "metrics.listen", &self.metrics_listen),

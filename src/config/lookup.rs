@@ -60,9 +60,8 @@ pub struct Lookup {
     /// Requests whose alias the CMS changes or drops although it fits `stable_alias`.
     #[serde(default)]
     pub unstable_if: Vec<Condition>,
-    /// The longest that the CMS can go on working on a request, or take to show its record.
-    #[serde(default = "default_settle")]
-    pub settle: HumanDuration,
+    /// The longest that the CMS can go on working on a request, or take to show its record; by default `upstream.settle`.
+    pub settle: Option<HumanDuration>,
     /// After an empty lookup and `settle`: `hold` for an operator, or `resend`. By default `resend` if the route stamps.
     pub on_absent: Option<OnAbsent>,
     /// How long to wait for the lookup's answer, within `upstream.timeout`.
@@ -123,7 +122,7 @@ pub struct Recheck {
     /// Fields that mean the record is gone, such as `{status: trash}`.
     #[serde(default)]
     pub gone_if: Expectations,
-    /// How long after it was last confirmed a record is taken to exist, unless a DELETE has passed.
+    /// How long after it was last confirmed a record is taken to exist, unless a DELETE of it has passed.
     #[serde(default = "default_after")]
     pub after: HumanDuration,
 }
@@ -140,15 +139,11 @@ fn yes() -> bool {
     true
 }
 
-fn default_settle() -> HumanDuration {
-    HumanDuration::seconds(60)
-}
-
 fn default_timeout() -> HumanDuration {
     LOOKUP_TIMEOUT
 }
 
-fn default_gone_status() -> Vec<Status> {
+pub fn default_gone_status() -> Vec<Status> {
     vec![Status::Exact(404), Status::Exact(410)]
 }
 

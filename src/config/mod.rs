@@ -1,6 +1,7 @@
 //! YAML in, a compiled plan for each route out.
 
 mod defaults;
+mod digest;
 mod expect;
 mod loader;
 mod lookup;
@@ -68,9 +69,10 @@ fn count(diagnostics: &[yaml::Diagnostic]) -> String {
 impl Config {
     /// The settings must have passed `validate`.
     fn compile(mut self) -> Self {
-        self.routes = self.route_settings.drain(..).map(|settings| Route::compile(settings).into()).collect();
+        self.routes =
+            self.route_settings.drain(..).map(|settings| Route::compile(settings, &self.upstream).into()).collect();
         if self.idempotency_key.enabled {
-            self.keyed_route = Some(Route::for_idempotency_key(&self.idempotency_key).into());
+            self.keyed_route = Some(Route::for_idempotency_key(&self.idempotency_key, &self.upstream).into());
         }
         self
     }

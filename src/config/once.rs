@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{AnswerRule, Expectations, HumanDuration, Lookup, Recheck, Retention, Stamp, Status};
 use crate::{
-    ledger::OnMismatch,
+    ledger::{KeyEnds, OnMismatch},
     template::{Source, Template},
 };
 
@@ -36,6 +36,8 @@ pub struct Once {
     pub wait: HumanDuration,
     /// How long a key is kept.
     pub retention: Retention,
+    /// Ends a key before `retention` does, once its answer has reached a client: at once (`answered`), or when the record has also `changed`. By default `changed` for a key that is made of `{fingerprint}`, and otherwise `never`.
+    pub ends: Option<KeyEnds>,
     /// The record's URL; by default `{response.url|response.link|response.header.location}`. If you set it, an answer without it is no success.
     pub url: Option<Template>,
     /// The record's id, for `recheck`.
@@ -58,6 +60,8 @@ pub struct Once {
     pub stamp: Option<Stamp>,
     /// How to notice that the record was deleted, so that it can be created again.
     pub recheck: Option<Recheck>,
+    /// Tries `lookup` and `recheck` on records that were just created. If they miss one, the route holds its keys.
+    pub audit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -105,6 +109,7 @@ impl Default for Once {
             ignore: Vec::new(),
             wait: HumanDuration::seconds(30),
             retention: Retention(None),
+            ends: None,
             url: None,
             id: Template::built_in("{response.id}"),
             created: None,
@@ -116,6 +121,7 @@ impl Default for Once {
             lookup: None,
             stamp: None,
             recheck: None,
+            audit: true,
         }
     }
 }
@@ -123,7 +129,7 @@ impl Default for Once {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct IdempotencyKey {
-    /// The presets turn it on.
+    /// On a `once` route, it also makes the header bind besides the alias. The presets turn it on.
     pub enabled: bool,
     /// How long a key is kept.
     pub retention: Retention,

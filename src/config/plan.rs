@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     AnswerRule, Condition, ErrorStyle, Expectations, HumanDuration, LookupReply, OnMissingKey, PathPattern, Regex,
-    Retention, Retry, Rule, Stamp, Status, WebhookPlan,
-    lookup::{LOOKUP_TIMEOUT, Lookup, Recheck},
+    Retention, Retry, Rule, Segment, Stamp, Status, UpstreamSettings, WebhookPlan, digest,
+    lookup::{LOOKUP_TIMEOUT, Lookup, Recheck, default_gone_status},
     once::{IdempotencyKey, KEYED_ROUTE, Once},
     route::{ActionSettings, RouteSettings},
 };
 use crate::{
-    document::FieldPath,
-    ledger::{OnAbsent, OnMismatch, Policy},
+    document::{FieldPath, ResourceAddress},
+    ledger::{Audited, KeyEnds, OnAbsent, OnMismatch, Policy},
     template::{Source, Template},
 };
 
@@ -46,9 +46,18 @@ pub struct OncePlan {
     pub stamp: Option<Stamp>,
     pub lookup: Option<LookupPlan>,
     pub recheck: Option<Query>,
+    /// How to read the answer from the address that the CMS gave for a resource.
+    pub by_address: Query,
     /// The gate's own credentials, for every query of the route.
     pub own_headers: BTreeMap<String, Template>,
     pub query_timeout: Duration,
+    /// The name of the parameter, percent-encoded.
+    pub cache_buster: Option<String>,
+    pub is_audited: bool,
+    /// In the order of [`Audited::ALL`].
+    settings_digests: [Option<String>; 2],
+    /// The collections in whose addresses the route's resources are updated; `None` if that depends on a capture.
+    collections: Option<Vec<String>>,
 }
 
 /// How key, fingerprint and caller are derived from a request.
@@ -61,6 +70,8 @@ pub struct KeyPlan {
     pub ignore: Vec<Source>,
     pub caller_headers: Option<Vec<String>>,
     pub on_missing: OnMissingKey,
+    /// `None` leaves it to each request, since an alias may fall back to the fingerprint.
+    pub ends: Option<KeyEnds>,
     /// Everything that decides the keys, as text that the store keeps in order to notice a change.
     pub recipe: String,
 }
@@ -112,10 +123,15 @@ pub enum AnswerShape {
 }
 
 impl Route {
-    pub(super) fn compile(RouteSettings { name, renamed_from, rules, action }: RouteSettings) -> Self {
+    pub(super) fn compile(
+        RouteSettings { name, renamed_from, rules, action }: RouteSettings,
+        upstream: &UpstreamSettings,
+    ) -> Self {
         let key_name = renamed_from.unwrap_or_else(|| name.clone());
         let action = match action {
-            ActionSettings::Once(once) => Action::Once(OncePlan::compile(&name, &key_name, &rules, *once).into()),
+            ActionSettings::Once(once) => {
+                Action::Once(OncePlan::compile(&name, &key_name, &rules, *once, upstream).into())
+            }
             ActionSettings::Retry(retry) => Action::Retry(retry),
             ActionSettings::Webhook(webhook) => Action::Webhook(webhook.compile(&name, &key_name).into()),
         };
@@ -123,7 +139,7 @@ impl Route {
     }
 
     /// The route for writes that match no other and carry an `Idempotency-Key`.
-    pub(super) fn for_idempotency_key(settings: &IdempotencyKey) -> Self {
+    pub(super) fn for_idempotency_key(settings: &IdempotencyKey, upstream: &UpstreamSettings) -> Self {
         let once = Once {
             namespace: None,
             alias: Template::built_in(""),
@@ -136,7 +152,7 @@ impl Route {
             caller_headers: settings.caller_headers.clone(),
             ..Once::default()
         };
-        let mut plan = OncePlan::compile(KEYED_ROUTE, KEYED_ROUTE, &[], once);
+        let mut plan = OncePlan::compile(KEYED_ROUTE, KEYED_ROUTE, &[], once, upstream);
         plan.policy.keyed_by_header = true;
         let (name, key_name) = (KEYED_ROUTE.into(), KEYED_ROUTE.into());
         Self { name, key_name, rules: Vec::new(), action: Action::Once(plan.into()) }
@@ -163,14 +179,25 @@ impl Route {
 }
 
 impl OncePlan {
-    fn compile(name: &str, key_name: &str, rules: &[Rule], once: Once) -> Self {
+    fn compile(name: &str, key_name: &str, rules: &[Rule], once: Once, upstream: &UpstreamSettings) -> Self {
+        let policy = policy(&once, upstream);
+        let cache_buster = upstream.cache_buster.as_deref().filter(|name| !name.is_empty());
+        let shared = format!("{} {}", policy.settle.as_millis(), cache_buster.unwrap_or_default());
         let recheck = once.recheck.as_ref().map(Query::by_id);
         let gone_if = recheck.as_ref().map(|recheck| recheck.gone_if.clone()).unwrap_or_default();
         let default_url = || Template::built_in("{response.url|response.link|response.header.location}");
         Self {
             name: name.to_owned(),
             key_name: key_name.to_owned(),
-            policy: policy(&once),
+            policy,
+            cache_buster: cache_buster.map(|name| form_urlencoded::byte_serialize(name.as_bytes()).collect()),
+            is_audited: once.audit,
+            settings_digests: [
+                once.lookup.as_ref().map(|lookup| digest::of_lookup(&once, lookup, &shared)),
+                once.recheck.as_ref().map(|recheck| digest::of_recheck(&once, recheck, &shared)),
+            ],
+            by_address: Query::by_address(gone_if.clone()),
+            collections: collections(rules, recheck.as_ref()),
             key: KeyPlan {
                 recipe: key_recipe(&once, rules),
                 namespace: once.namespace,
@@ -180,6 +207,7 @@ impl OncePlan {
                 ignore: once.ignore,
                 caller_headers: once.caller_headers,
                 on_missing: once.on_missing_key,
+                ends: once.ends,
             },
             answer: AnswerPlan {
                 created: once.created,
@@ -198,6 +226,23 @@ impl OncePlan {
             lookup: once.lookup.map(|lookup| LookupPlan::compile(lookup, gone_if)),
             recheck,
         }
+    }
+
+    /// `None` if the route has no such query, or is not audited.
+    pub fn settings_digest(&self, query: Audited) -> Option<&str> {
+        self.settings_digests[query as usize].as_deref().filter(|_| self.is_audited)
+    }
+
+    /// Whether what an audit learns about `other`'s queries holds for this plan's too.
+    pub fn is_audited_like(&self, other: &Self) -> bool {
+        self.is_audited && self.settings_digests == other.settings_digests
+    }
+
+    /// Whether an update of a resource in `collection` can end one of the route's keys.
+    pub fn ends_on_update_in(&self, collection: &str) -> bool {
+        let by_default = || self.key.uses(|source| *source == Source::Fingerprint);
+        let can_end = self.key.ends.map_or_else(by_default, |ends| ends == KeyEnds::Changed);
+        can_end && self.collections.as_ref().is_none_or(|names| names.iter().any(|name| name == collection))
     }
 }
 
@@ -234,6 +279,15 @@ impl LookupPlan {
 }
 
 impl Query {
+    fn by_address(gone_if: Expectations) -> Self {
+        Self::by_id(&Recheck {
+            get: Template::built_in(""),
+            gone_status: default_gone_status(),
+            gone_if,
+            after: HumanDuration::seconds(0),
+        })
+    }
+
     fn by_id(recheck: &Recheck) -> Self {
         Self {
             get: recheck.get.clone(),
@@ -246,11 +300,29 @@ impl Query {
     }
 }
 
-fn policy(once: &Once) -> Policy {
+fn collections(rules: &[Rule], recheck: Option<&Query>) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    for rule in rules {
+        for path in &rule.path {
+            if let Some(Segment::One(_) | Segment::Rest(_)) = path.segments.last() {
+                return None;
+            }
+            names.extend(ResourceAddress::collections_in(&path.to_string()));
+        }
+        let paths_in_query = rule.query.values().filter(|value| value.starts_with('/'));
+        names.extend(paths_in_query.flat_map(|path| ResourceAddress::collections_in(path)));
+    }
+    let by_id = recheck.into_iter().flat_map(|query| ResourceAddress::all_in(&query.get.to_string()));
+    names.extend(by_id.filter(|address| address.member == "{id}").map(|address| address.collection));
+    Some(names)
+}
+
+fn policy(once: &Once, upstream: &UpstreamSettings) -> Policy {
     let mut policy = Policy {
         on_mismatch: once.on_mismatch,
         destination_deduplicates: once.destination_deduplicates,
         recheck_after: once.recheck.as_ref().map(|recheck| recheck.after.0),
+        settle: once.lookup.as_ref().and_then(|lookup| lookup.settle).unwrap_or(upstream.settle).0,
         ..Policy::default()
     };
     if let Some(lookup) = &once.lookup {
@@ -260,7 +332,6 @@ fn policy(once: &Once) -> Policy {
         policy.has_own_credentials = !lookup.headers.is_empty();
         policy.absent_for = lookup.absent_for;
         policy.on_absent = lookup.on_absent.unwrap_or(by_default);
-        policy.settle = lookup.settle.0;
     }
     policy
 }

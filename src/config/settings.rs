@@ -96,10 +96,24 @@ pub struct UpstreamSettings {
     /// How long the gate listens for an answer.
     #[serde(default = "default_timeout")]
     pub timeout: HumanDuration,
+    /// The longest that the CMS can go on working on a request, or take to show its record. It is the default of every `lookup.settle`.
+    #[serde(default = "default_settle")]
+    pub settle: HumanDuration,
+    /// The query parameter that gets a random value in lookups, so that no cache can answer them. `null` adds none.
+    #[serde(default = "default_cache_buster")]
+    pub cache_buster: Option<String>,
     /// The Host header to send. By default the client's, or an https upstream's own.
     pub host: Option<String>,
     /// PEM certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,
+}
+
+fn default_settle() -> HumanDuration {
+    HumanDuration::seconds(60)
+}
+
+fn default_cache_buster() -> Option<String> {
+    Some("_".into())
 }
 
 fn default_timeout() -> HumanDuration {
@@ -108,7 +122,14 @@ fn default_timeout() -> HumanDuration {
 
 impl UpstreamSettings {
     pub fn of(url: Url) -> Self {
-        Self { url, timeout: default_timeout(), host: None, ca_file: None }
+        Self {
+            url,
+            timeout: default_timeout(),
+            settle: default_settle(),
+            cache_buster: None,
+            host: None,
+            ca_file: None,
+        }
     }
 }
 

@@ -45,6 +45,10 @@ impl AnswerRule {
         Self(StatusWithFields { status: vec![status], fields: BTreeMap::new() })
     }
 
+    pub fn has_status(&self, status: u16) -> bool {
+        self.0.status.iter().any(|own| own.fits(status))
+    }
+
     /// Ranks the rules that fit one answer: a test of fields beats an exact status, which beats a class.
     pub fn precision(&self, status: u16) -> (bool, bool) {
         (!self.0.fields.is_empty(), self.0.status.contains(&Status::Exact(status)))

@@ -1,5 +1,6 @@
 //! Reads named fields out of JSON and forms, straight from the bytes.
 
+mod address;
 mod canonical;
 mod content_type;
 pub mod encoding;
@@ -8,9 +9,10 @@ mod json;
 mod multipart;
 mod path;
 
+pub use address::ResourceAddress;
 pub use content_type::ContentType;
 pub use form::Form;
-pub use json::Json;
+pub use json::{Json, NoJson};
 pub use path::{FieldPath, PathStep};
 
 /// The value of a field.

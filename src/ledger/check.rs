@@ -60,6 +60,16 @@ impl Check {
         })
     }
 
+    pub fn is_skipped(&self, resource: &impl Resource) -> bool {
+        self.compare == Compare::EqualIfShown && resource.fields(&self.field).is_empty()
+    }
+
+    /// Whether `resource` has another value in the field, as opposed to none.
+    pub fn is_contradicted(&self, resource: &impl Resource) -> bool {
+        let has_value = resource.fields(&self.field).iter().any(|field| field.text().is_some());
+        has_value && self.compare != Compare::Contains && !self.passes(resource)
+    }
+
     /// Whether this check asks for `value`.
     pub fn expects(&self, value: &str) -> bool {
         self.expected.contains(&self.compare.reduce(value))

@@ -1,10 +1,13 @@
-//! What to do next with a request. Every decision to send, replay, hold or free a key is made here.
+//! What to do next with a request. Every decision to send, replay, hold or free a key is made here, or for a
+//! key that is done, in `done.rs`.
 //!
 //! The engine calls [`decide`] in a loop, with the key's record and the evidence that it has gathered so far.
 
+use std::time::Duration;
+
 use super::{
-    Caller, Change, Done, Evidence, Fingerprint, Hold, HoldReason, KeyRecord, LookupResult, LookupSpec, OnMismatch,
-    Policy, Purpose, Question, ResourceRef, State, StoredAnswer, Timestamp, Viewer,
+    Caller, Change, Evidence, Fingerprint, Hold, HoldReason, KeyEnds, KeyRecord, LookupResult, LookupSpec, OnMismatch,
+    Policy, Purpose, Question, ResourceRef, State, StoredAnswer, Timestamp, Trust, Viewer,
 };
 
 /// What the rules know of a request.
@@ -17,6 +20,21 @@ pub struct Incoming<'a> {
     pub lookup: Option<&'a LookupSpec>,
     /// This request has gone to the CMS. It may still learn the result, but it is never sent twice.
     pub has_sent: bool,
+    pub arrived_at: Timestamp,
+    pub key_ends: KeyEnds,
+    /// The request has the `Idempotency-Key` that the key was sent with, so its client says that it is a retry.
+    pub is_declared_retry: bool,
+    /// That header led to this key, although the request has another alias.
+    pub has_other_alias: bool,
+}
+
+/// When writes to a done key's resource last passed through a gate.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SeenWrites {
+    pub deleted_at: Option<Timestamp>,
+    /// A DELETE of the resource's collection did not say, in its address, which resources it was for.
+    pub bulk_deleted_at: Option<Timestamp>,
+    pub updated_at: Option<Timestamp>,
 }
 
 /// Everything besides the key's record that a decision depends on.
@@ -25,15 +43,18 @@ pub struct Situation<'a> {
     pub request: Incoming<'a>,
     pub evidence: &'a Evidence,
     pub policy: &'a Policy,
-    /// When a DELETE last passed through a gate. Any resource may have been its target.
-    pub deleted_at: Timestamp,
+    pub trust: Trust,
+    pub writes: SeenWrites,
     pub now: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     /// Claim the key, and send the request if the claim is stored.
-    Send,
+    Send {
+        /// The gate's own credentials have just seen no such resource.
+        was_absent: bool,
+    },
     /// Another request is in flight. Decide again shortly.
     Wait,
     /// Ask the CMS, and decide again.
@@ -42,10 +63,27 @@ pub enum Decision {
     AdoptExisting(ResourceRef),
     /// Store the change, and decide again.
     Update(Change),
+    /// Free the key, and decide again.
+    Free(FreeReason),
     Replay(Replay),
     /// The key stays unknown.
     Hold(Hold),
     Refuse(Refusal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FreeReason {
+    #[error("the record was deleted at the CMS")]
+    Deleted,
+    #[error("the first request never made a record, and this one differs from it")]
+    NeverCreated,
+    /// The old result is kept for repeats of the old request.
+    #[error("the record has given up its alias, and this request has other content")]
+    AliasVacated,
+    #[error("the answer has reached a client")]
+    Answered,
+    #[error("the answer has reached a client, and the record has changed since")]
+    Changed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,10 +100,17 @@ pub enum Refusal {
     Mismatch {
         mismatch: Mismatch,
         url: Option<String>,
+        is_done: bool,
     },
     /// If the caller's lookup got no answer, a retry may succeed.
     OtherCaller {
         lookup_failure: Option<String>,
+        /// The caller sent the key's request, but cannot see what became of it.
+        is_sender: bool,
+    },
+    /// The recheck says that the resource is gone, but cannot be trusted on that yet.
+    MayBeDeleted {
+        retry_after: Option<Duration>,
     },
     /// The request was sent, and the key has since been freed or claimed by another request.
     Superseded,
@@ -76,10 +121,12 @@ pub enum Refusal {
 pub enum Mismatch {
     Host,
     Payload,
+    /// The `Idempotency-Key` is the same, but the alias is not.
+    Alias,
 }
 
 /// A rule returns the question as its error when it needs evidence that has not been gathered yet.
-type Ruled = Result<Decision, Question>;
+pub(super) type Ruled = Result<Decision, Question>;
 
 pub fn decide(record: Option<&KeyRecord>, situation: &Situation) -> Decision {
     let ruled = match record {
@@ -99,14 +146,18 @@ impl Situation<'_> {
             return Ok(Decision::Refuse(Refusal::Superseded));
         }
         if !self.policy.before_create || self.request.lookup.is_none() {
-            return Ok(Decision::Send);
+            return Ok(Decision::Send { was_absent: false });
+        }
+        // What the gate's own credentials find is never shown to a caller, so only their empty result is used.
+        if self.policy.has_own_credentials && self.evidence.require(Purpose::BeforeCreate, Viewer::Gate)?.is_empty() {
+            return Ok(Decision::Send { was_absent: true });
         }
         Ok(match &self.evidence.require(Purpose::BeforeCreate, self.caller())?.result {
             LookupResult::Found(resource) => Decision::AdoptExisting(resource.clone()),
             LookupResult::Taken(why) => Decision::Refuse(Refusal::AliasTaken(why.clone())),
             LookupResult::Unavailable(why) => Decision::Refuse(Refusal::LookupUnavailable(why.clone())),
             // Credentials that may create but not read always get an unclear result, and must still be able to write.
-            LookupResult::Empty | LookupResult::Unclear(_) => Decision::Send,
+            LookupResult::Empty | LookupResult::Unclear(_) => Decision::Send { was_absent: false },
         })
     }
 
@@ -120,7 +171,7 @@ impl Situation<'_> {
             return Ok(self.when_unknown_without_lookup(record));
         }
         let mut seen = self.evidence.require(Purpose::Recover, self.caller())?;
-        if self.policy.has_own_credentials && !matches!(seen.result, LookupResult::Found(_)) {
+        if self.policy.has_own_credentials && !seen.is_found() {
             seen = self.evidence.require(Purpose::Recover, Viewer::Gate)?;
         }
         if let LookupResult::Found(resource) = &seen.result {
@@ -129,103 +180,67 @@ impl Situation<'_> {
         }
 
         let is_harmless = self.policy.destination_deduplicates && !matches!(seen.result, LookupResult::Taken(_));
-        let hold = match record.proves_absent(seen, self.policy, self.now) {
-            Ok(()) => Hold::soon(HoldReason::ProvenAbsent),
-            Err(hold) if is_harmless => hold.or_soon(),
-            Err(hold) => return Ok(Decision::Hold(hold)),
-        };
-        Ok(if self.request.has_sent { Decision::Hold(hold) } else { self.resend(record) })
+        let proof = record.proves_absent(seen, self.policy, &self.trust, self.now);
+        Ok(match (proof, self.request.has_sent) {
+            (Ok(()), false) => self.resend(record, true),
+            (Ok(()), true) => Decision::Hold(Hold::soon(HoldReason::ProvenAbsent)),
+            (Err(_), false) if is_harmless => self.resend(record, false),
+            (Err(hold), true) if is_harmless => Decision::Hold(hold.or_soon()),
+            (Err(hold), _) => Decision::Hold(hold),
+        })
     }
 
     fn when_unknown_without_lookup(&self, record: &KeyRecord) -> Decision {
         if self.policy.destination_deduplicates {
             let wait_for_repeat = Decision::Hold(Hold::soon(HoldReason::Deduplicates));
-            return if self.request.has_sent { wait_for_repeat } else { self.resend(record) };
+            return if self.request.has_sent { wait_for_repeat } else { self.resend(record, false) };
         }
         if self.policy.keyed_by_header
-            && let Some(mismatch) = self.mismatch(record)
+            && let Some(rejection) = self.rejection(record, None)
         {
-            return Decision::Refuse(Refusal::Mismatch { mismatch, url: None });
+            return rejection;
         }
         let reason = if self.policy.has_lookup { HoldReason::LookupLacksValue } else { HoldReason::NoLookup };
         Decision::Hold(Hold::for_operator(reason))
     }
 
     /// Another send is permitted. This decides whether this request may be the one.
-    fn resend(&self, record: &KeyRecord) -> Decision {
-        let mismatch = self.mismatch(record);
-        if let Some(mismatch) = mismatch
-            && self.policy.on_mismatch == OnMismatch::Reject
-        {
-            return Decision::Refuse(Refusal::Mismatch { mismatch, url: None });
-        }
+    fn resend(&self, record: &KeyRecord, is_proven_absent: bool) -> Decision {
         // The key keeps the first request's lookup, which must be able to find what this request creates.
         let is_covered = match (&record.metadata.lookup, self.request.lookup) {
             (Some(first), Some(own)) => first.covers(own),
             (Some(_), None) => false,
             (None, _) => true,
         };
-        if !is_covered || mismatch == Some(Mismatch::Host) {
-            return Decision::Hold(Hold::for_operator(HoldReason::Differs));
+        let is_other_site = self.mismatch(record) == Some(Mismatch::Host);
+        let rejection = self.rejection(record, None);
+        if rejection.is_none() && is_covered && !is_other_site {
+            return Decision::Send { was_absent: is_proven_absent && self.policy.has_own_credentials };
         }
-        Decision::Send
+        // A corrected request starts afresh. One for another site must not take the key that the first will retry.
+        if is_proven_absent && !is_other_site {
+            return Decision::Free(FreeReason::NeverCreated);
+        }
+        rejection.unwrap_or(Decision::Hold(Hold::for_operator(HoldReason::Differs)))
     }
 
-    fn when_done(&self, record: &KeyRecord, done: &Done) -> Ruled {
-        if let Some(viewer) = self.recheck_viewer(record, done)
-            && self.evidence.require(Purpose::Recheck, viewer)?.result == LookupResult::Empty
-        {
-            return Ok(Decision::Update(Change::Free));
-        }
-        if let Some(answer) = record.answer_for(self.request.caller) {
-            return Ok(self.replay(record, answer, done.url.as_ref()));
-        }
-
-        // A stored answer goes only to the caller that it was given to. Any other gets what the CMS shows it.
-        let mut lookup_failure = None;
-        if record.can_look_up(self.policy) {
-            match &self.evidence.require(Purpose::Show, self.caller())?.result {
-                LookupResult::Found(resource) => {
-                    return Ok(
-                        match record.recover(record.last_send.attempt, resource.clone(), self.caller(), self.now) {
-                            Change::Keep => self.replay(record, &resource.answer, resource.url.as_ref()),
-                            change => Decision::Update(change),
-                        },
-                    );
-                }
-                LookupResult::Unavailable(why) => lookup_failure = Some(why.clone()),
-                LookupResult::Empty | LookupResult::Taken(_) | LookupResult::Unclear(_) => {}
-            }
-        }
-        Ok(Decision::Refuse(match (self.mismatch(record), self.policy.on_mismatch) {
-            (Some(mismatch), OnMismatch::Reject) => Refusal::Mismatch { mismatch, url: None },
-            _ => Refusal::OtherCaller { lookup_failure },
-        }))
+    /// The refusal for a request that differs from the key's, if the route refuses such requests.
+    pub(super) fn rejection(&self, record: &KeyRecord, url: Option<&String>) -> Option<Decision> {
+        let mismatch = self.mismatch(record)?;
+        // Replaying for another alias would drop the write of a client that reuses its `Idempotency-Key` by mistake.
+        let rejects = self.policy.on_mismatch == OnMismatch::Reject || mismatch == Mismatch::Alias;
+        let is_done = record.done().is_some();
+        rejects.then(|| Decision::Refuse(Refusal::Mismatch { mismatch, url: url.cloned(), is_done }))
     }
 
-    /// Whose credentials should ask whether the resource still exists; `None` if no recheck is due or possible.
-    fn recheck_viewer(&self, record: &KeyRecord, done: &Done) -> Option<Viewer> {
-        let after = self.policy.recheck_after?;
-        let is_due = self.now.since(done.confirmed_at) > after || self.deleted_at >= done.confirmed_at;
-        if !is_due || done.id.is_none() || self.request.has_sent {
-            return None;
+    pub(super) fn mismatch(&self, record: &KeyRecord) -> Option<Mismatch> {
+        if self.request.has_other_alias {
+            return Some(Mismatch::Alias);
         }
-        let viewer = if self.policy.has_own_credentials { Viewer::Gate } else { self.caller() };
-        record.is_visible_to(viewer, self.policy).then_some(viewer)
-    }
-
-    fn replay(&self, record: &KeyRecord, answer: &StoredAnswer, url: Option<&String>) -> Decision {
-        match (self.mismatch(record), self.policy.on_mismatch) {
-            (Some(mismatch), OnMismatch::Reject) => Decision::Refuse(Refusal::Mismatch { mismatch, url: url.cloned() }),
-            (mismatch, _) => Decision::Replay(Replay { answer: answer.clone(), mismatch }),
-        }
-    }
-
-    fn mismatch(&self, record: &KeyRecord) -> Option<Mismatch> {
         record.mismatch(self.request.fingerprint, self.request.host)
     }
 
-    fn caller(&self) -> Viewer {
+    pub(super) fn caller(&self) -> Viewer {
         Viewer::Caller(self.request.caller)
     }
 }

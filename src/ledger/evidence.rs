@@ -1,6 +1,8 @@
 //! What one request has asked the CMS, and what the CMS showed.
 
-use super::{AttemptId, Caller, KeyRecord, LookupResult, ResourceRef, StateName, Timestamp};
+use std::time::Duration;
+
+use super::{AttemptId, Caller, KeyRecord, LookupResult, Policy, ResourceRef, StateName, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Question {
@@ -14,10 +16,12 @@ pub enum Purpose {
     BeforeCreate,
     /// The key is unknown. Did the last send make the resource?
     Recover,
-    /// The key is done, but its answer is another caller's. What does the CMS show this one?
+    /// The key is done. What does its lookup show now?
     Show,
     /// The key is done. Does the resource with its id still exist?
     Recheck,
+    /// The key is done. What is at the address that the CMS gave for its resource?
+    Address,
 }
 
 /// Whose credentials a question is asked with.
@@ -33,7 +37,38 @@ pub enum Viewer {
 pub struct Observation {
     pub question: Question,
     pub asked_at: Timestamp,
+    pub answered_at: Timestamp,
     pub result: LookupResult<ResourceRef>,
+    pub drift: Drift,
+}
+
+/// How a resource that was found by its id differs from what was created.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Drift {
+    #[default]
+    Unchanged,
+    Edited,
+    /// The resource no longer passes the lookup's `match`.
+    Renamed,
+}
+
+impl Observation {
+    /// A read that takes this long has been in a queue, and writes may be in that queue too.
+    pub fn is_slow(&self, policy: &Policy) -> bool {
+        self.answered_at.since(self.asked_at) > (policy.settle / 2).max(Duration::from_secs(1))
+    }
+
+    pub fn shows_stall(&self, policy: &Policy) -> bool {
+        self.is_slow(policy) || matches!(self.result, LookupResult::Unavailable(_))
+    }
+
+    pub fn is_found(&self) -> bool {
+        matches!(self.result, LookupResult::Found(_))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.result == LookupResult::Empty
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -55,6 +90,10 @@ impl Evidence {
         if self.about != topic {
             *self = Self { about: topic, observations: Vec::new() };
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.observations.is_empty()
     }
 
     pub fn add(&mut self, observation: Observation) {

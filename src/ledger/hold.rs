@@ -33,6 +33,12 @@ pub enum HoldReason {
     Inconclusive(Option<String>),
     #[error("the CMS shows no record, but to other credentials than the sender's")]
     OtherViewer,
+    #[error("the CMS shows no record, but it called the write a success")]
+    Acknowledged,
+    #[error("the CMS shows no record, but the lookup has just missed one that exists, and is being checked")]
+    Auditing,
+    #[error("the CMS shows no record, but this route's lookup or recheck is blind (`oncegate audit list`)")]
+    Blind,
     #[error("{0}")]
     CannotTell(String),
 }

@@ -20,6 +20,12 @@ pub struct LookupSpec {
     /// Why the lookup is not conclusive, for people to read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<String>,
+    /// The route has `verify`, but the request had none of the values that it names, and no stamp stands in for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compares_nothing: bool,
+    /// Resources from earlier lives of the key, which the lookup finds too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except_ids: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -63,6 +69,18 @@ impl LookupSpec {
             Some(failure) => LookupResult::Taken(format!("the CMS has a record for it, but its {failure}")),
             None => LookupResult::Found(resource),
         }
+    }
+
+    /// The same before a first create. A resource that is there already may be anyone's, unless it can be compared.
+    pub fn pick_existing<R: Resource>(&self, listed: Vec<R>) -> LookupResult<R> {
+        self.pick(listed).and_then(|resource| {
+            let is_skipped = |check: &Check| check.is_skipped(&resource);
+            if self.compares_nothing || (!self.verify.is_empty() && self.verify.iter().all(is_skipped)) {
+                let why = "the CMS has a record for it, and the request has none of the values that `verify` compares";
+                return LookupResult::Taken(why.into());
+            }
+            LookupResult::Found(resource)
+        })
     }
 
     pub fn is_match(&self, resource: &impl Resource) -> bool {

@@ -2,10 +2,12 @@
 //! here, so tests and the model checker run the very code that the gate runs.
 //!
 //! Start with `decide`, which chooses a request's next step. `proof` says when an empty lookup permits a resend, and
-//! `transition` says how a key's record changes.
+//! `transition` says how a key's record changes. `audit` judges whether a route's lookups can be believed.
 
+mod audit;
 mod check;
 mod decide;
+mod done;
 mod evidence;
 mod hold;
 mod html;
@@ -22,16 +24,17 @@ mod tests;
 mod time;
 mod transition;
 
+pub use audit::{Audit, AuditRound, AuditStep, Audited};
 pub use check::{Check, Compare, Resource};
-pub use decide::{Decision, Incoming, Mismatch, Refusal, Replay, Situation, decide, host_name};
-pub use evidence::{Evidence, Observation, Purpose, Question, Viewer};
+pub use decide::{Decision, FreeReason, Incoming, Mismatch, Refusal, Replay, SeenWrites, Situation, decide, host_name};
+pub use evidence::{Drift, Evidence, Observation, Purpose, Question, Viewer};
 pub use hold::{Hold, HoldReason, SOON};
 pub use ids::{AttemptId, Caller, Fingerprint, Key, LeaseId};
 pub use lookup::{LookupResult, LookupSpec};
-pub use policy::{AbsentFor, OnAbsent, OnMismatch, Policy};
-pub use proof::{LookupBasis, StampUse};
+pub use policy::{AbsentFor, KeyEnds, OnAbsent, OnMismatch, Policy};
+pub use proof::{LookupBasis, StampUse, Trust};
 pub use record::{
-    CallerAnswer, Claim, Done, HistoryEntry, HistoryKind, KeyMetadata, KeyRecord, LastSend, State, StateName,
+    Binding, CallerAnswer, Claim, Done, HistoryEntry, HistoryKind, KeyMetadata, KeyRecord, LastSend, State, StateName,
     StoredAnswer, Unknown, Version,
 };
 pub use time::Timestamp;

@@ -37,6 +37,16 @@ pub enum AbsentFor {
     AnyCaller,
 }
 
+/// What ends a done key, besides `retention` and the deletion of its resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyEnds {
+    #[default]
+    Never,
+    Changed,
+    Answered,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnAbsent {

@@ -1,18 +1,63 @@
 //! When an empty lookup proves that a send did nothing. A resend is safe because of the rules in this file.
 //!
 //! There are two steps. [`LookupBasis::is_conclusive`] judges the lookup itself, once, when the key is claimed.
-//! [`KeyRecord::proves_absent`] judges one result of that lookup: who asked, and when.
+//! [`KeyRecord::proves_absent`] judges one result of that lookup: who asked and when, whether the CMS has been
+//! responsive for all of `settle`, and whether the audit trusts the lookup.
 
 use std::time::Duration;
 
 use super::{
-    AbsentFor, Caller, Hold, HoldReason, KeyRecord, LookupResult, Observation, OnAbsent, Policy, Timestamp, Viewer,
-    hold::SOON,
+    AbsentFor, Caller, Hold, HoldReason, KeyRecord, LookupResult, Observation, OnAbsent, Policy, Timestamp, Unknown,
+    Viewer, hold::SOON,
 };
 
 /// The resource may show up at any moment, so callers come back before `settle` is over.
 const LONGEST_WAIT_WHILE_SETTLING: Duration = Duration::from_secs(10);
 const LONGEST_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+/// What a gate has learnt about a route's queries from other keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Trust {
+    /// An audit has shown that the lookup or the recheck misses resources that exist.
+    pub is_blind: bool,
+    /// When the lookup first missed a resource whose audit is still open.
+    pub lookup_missed_at: Option<Timestamp>,
+    /// The recheck has missed a resource whose audit is still open, or this key's own audit is not over.
+    pub recheck_is_doubted: bool,
+    /// When a query of the route was last slow or timed out.
+    pub stalled_at: Option<Timestamp>,
+}
+
+impl Trust {
+    /// Only a miss from before `settled_at` counts. Where reads lag there is always a newer one, and none would end.
+    pub(super) fn check_lookup(&self, settled_at: Timestamp) -> Result<(), HoldReason> {
+        if self.is_blind {
+            return Err(HoldReason::Blind);
+        }
+        if self.lookup_missed_at.is_some_and(|missed_at| missed_at <= settled_at) {
+            return Err(HoldReason::Auditing);
+        }
+        Ok(())
+    }
+}
+
+impl Unknown {
+    /// The state once the lookup `seen` is taken into account. A stall stops the clock, and an empty lookup starts it.
+    pub(super) fn after(&self, seen: &Observation, policy: &Policy, trust: &Trust) -> Self {
+        let mut next = self.clone();
+        if seen.shows_stall(policy) {
+            next.stalled_at = next.stalled_at.max(Some(seen.answered_at));
+        }
+        let stalled_at = next.stalled_at.max(trust.stalled_at);
+        if next.empty_since < stalled_at || seen.shows_stall(policy) {
+            next.empty_since = None;
+        }
+        if seen.is_empty() && next.empty_since.is_none() {
+            next.empty_since = Some(seen.asked_at).max(stalled_at);
+        }
+        next
+    }
+}
 
 /// What a request's lookup asks for, and what is known about how the CMS will store it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,11 +127,19 @@ impl LookupBasis {
 
 impl KeyRecord {
     /// Succeeds if `seen` proves that the last send of this unknown key did nothing.
-    pub fn proves_absent(&self, seen: &Observation, policy: &Policy, now: Timestamp) -> Result<(), Hold> {
+    pub fn proves_absent(
+        &self,
+        seen: &Observation,
+        policy: &Policy,
+        trust: &Trust,
+        now: Timestamp,
+    ) -> Result<(), Hold> {
         let (Some(unknown), Some(lookup)) = (self.unknown(), &self.metadata.lookup) else {
             return Err(Hold::for_operator(HoldReason::NoLookup));
         };
-        let settled_at = unknown.settle_from + policy.settle;
+        // A CMS that has stalled may hold the write in a queue for any time, so only time in which it answered counts.
+        let empty_since = unknown.after(seen, policy, trust).empty_since.unwrap_or(unknown.settle_from);
+        let settled_at = unknown.settle_from.max(empty_since) + policy.settle;
         let is_early = seen.asked_at < settled_at;
         let while_settling = is_early.then(|| settled_at.since(now).clamp(SOON, LONGEST_WAIT_WHILE_SETTLING));
 
@@ -101,6 +154,9 @@ impl KeyRecord {
                 return Err(Hold { reason: HoldReason::CannotTell(why.clone()), retry_after: Some(wait) });
             }
         }
+        if unknown.acknowledged {
+            return Err(Hold { reason: HoldReason::Acknowledged, retry_after: while_settling });
+        }
         if !lookup.conclusive {
             return Err(Hold { reason: HoldReason::Inconclusive(lookup.doubt.clone()), retry_after: while_settling });
         }
@@ -113,7 +169,10 @@ impl KeyRecord {
         if policy.on_absent == OnAbsent::Hold {
             return Err(Hold::for_operator(HoldReason::OnAbsentHold));
         }
-        Ok(())
+        trust.check_lookup(settled_at).map_err(|reason| match reason {
+            HoldReason::Blind => Hold::for_operator(reason),
+            _ => Hold::soon(reason),
+        })
     }
 
     /// Whether the CMS would show this key's resource to `viewer`, if it had one.

@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttemptId, Caller, Fingerprint, LeaseId, LookupSpec, Timestamp,
+    AttemptId, Caller, Fingerprint, Key, LeaseId, LookupSpec, Timestamp,
     raw::{base64_bytes, from_latin1, to_latin1},
 };
 
@@ -53,6 +53,16 @@ pub struct KeyMetadata {
     #[serde(rename = "probe")]
     pub lookup: Option<LookupSpec>,
     pub retention_ms: Option<u64>,
+    /// If this is set, the record stands for no write. It ties an `Idempotency-Key` to the key of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<Binding>,
+}
+
+/// Points at one life of a key, from its first claim until it is freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Binding {
+    pub key: Key,
+    pub origin: AttemptId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -62,6 +72,9 @@ pub struct LastSend {
     pub is_first: bool,
     pub caller: Caller,
     pub fingerprint: Fingerprint,
+    /// Just before the send, the gate's own credentials saw no such resource.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_absent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -92,6 +105,12 @@ pub struct Done {
     pub answer: Option<CallerAnswer>,
     /// When the CMS last showed that the resource exists.
     pub confirmed_at: Timestamp,
+    /// When the key became done. Older releases did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// When a response first reached a client. It is stored only for a key that can end early.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivered_at: Option<Timestamp>,
 }
 
 /// An answer, and the only caller that may be given it.
@@ -113,7 +132,7 @@ pub struct StoredAnswer {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Unknown {
     pub since: Timestamp,
-    /// The last moment at which the request can have reached the CMS. `settle` counts from here.
+    /// The last moment at which the request can have reached the CMS. `settle` never starts earlier.
     pub settle_from: Timestamp,
     /// How the answer was lost.
     pub cause: String,
@@ -122,6 +141,15 @@ pub struct Unknown {
     /// When a gate last booked a background lookup.
     #[serde(default)]
     pub looked_at: Option<Timestamp>,
+    /// Since when lookups have been empty, with no stall in between. `settle` counts from here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub empty_since: Option<Timestamp>,
+    /// When a lookup of this key last failed or was slow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stalled_at: Option<Timestamp>,
+    /// The CMS called the write a success, although its answer could not be used.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub acknowledged: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -208,6 +236,12 @@ impl std::str::FromStr for StateName {
     }
 }
 
+impl Done {
+    pub fn since(&self) -> Timestamp {
+        self.since.unwrap_or(self.confirmed_at)
+    }
+}
+
 impl Unknown {
     pub fn reason(&self) -> String {
         match &self.finding {
@@ -234,6 +268,13 @@ impl StoredAnswer {
         let mut headers = HeaderMap::try_with_capacity(self.headers.len() + 6).unwrap_or_default();
         headers.extend(self.headers.iter().filter_map(header));
         headers
+    }
+
+    /// `{"id": ..., "url": ...}`, for a sender whose credentials cannot read what they created.
+    pub fn of_reference(Done { id, url, .. }: &Done) -> Self {
+        let number = id.as_ref().and_then(|id| id.parse::<u64>().ok().filter(|number| number.to_string() == *id));
+        let id = number.map_or_else(|| serde_json::json!(id), Into::into);
+        Self::json(201, serde_json::json!({ "id": id, "url": url }).to_string().into())
     }
 
     /// `{"url": ...}`, for when the gate does not have the CMS's own answer.

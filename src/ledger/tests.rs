@@ -5,7 +5,7 @@ use crate::document::Json;
 
 const ALICE: Caller = Caller([1; 32]);
 const BOB: Caller = Caller([2; 32]);
-const NEVER: Timestamp = Timestamp(0);
+const NEVER: Option<Timestamp> = None;
 
 fn at(seconds: i64) -> Timestamp {
     Timestamp(seconds * 1000)
@@ -13,7 +13,14 @@ fn at(seconds: i64) -> Timestamp {
 
 fn attempt(attempt: u8, caller: Caller) -> Attempt {
     let timeout = Duration::from_secs(120);
-    Attempt { id: AttemptId([attempt; 8]), caller, fingerprint: Fingerprint([7; 32]), lease: LeaseId([9; 8]), timeout }
+    Attempt {
+        id: AttemptId([attempt; 8]),
+        caller,
+        fingerprint: Fingerprint([7; 32]),
+        lease: LeaseId([9; 8]),
+        timeout,
+        was_absent: false,
+    }
 }
 
 fn check(field: &str, compare: Compare, values: &[&str]) -> Check {
@@ -23,11 +30,10 @@ fn check(field: &str, compare: Compare, values: &[&str]) -> Check {
 fn lookup() -> LookupSpec {
     LookupSpec {
         get: "/articles?alias=a".into(),
-        also_absent: Vec::new(),
         matches: vec![check("alias", Compare::Equal, &["a"])],
         verify: vec![check("languages.*", Compare::Equal, &["en", "de"])],
         conclusive: true,
-        doubt: None,
+        ..LookupSpec::default()
     }
 }
 
@@ -43,6 +49,7 @@ fn claimed() -> KeyRecord {
         idempotency_key: "k".into(),
         lookup: Some(lookup()),
         retention_ms: None,
+        binding: None,
     };
     KeyRecord::claim(metadata, attempt(1, ALICE), at(10))
 }
@@ -95,14 +102,31 @@ fn a_lookup_from_before_a_resend_does_not_settle_it() {
 }
 
 fn empty(purpose: Purpose, viewer: Viewer, seconds: i64) -> Observation {
-    Observation { question: Question { purpose, viewer }, asked_at: at(seconds), result: LookupResult::Empty }
+    let (question, now) = (Question { purpose, viewer }, at(seconds));
+    Observation { question, asked_at: now, answered_at: now, result: LookupResult::Empty, drift: Drift::Unchanged }
 }
 
 /// The decision for a request of `caller` that has asked nothing yet.
-fn first_decision(record: &KeyRecord, caller: Caller, policy: &Policy, deleted_at: Timestamp, now: i64) -> Decision {
-    let request =
-        Incoming { caller, fingerprint: Fingerprint([7; 32]), host: "cms.example", lookup: None, has_sent: false };
-    decide(Some(record), &Situation { request, evidence: &Evidence::default(), policy, deleted_at, now: at(now) })
+fn first_decision(
+    record: &KeyRecord,
+    caller: Caller,
+    policy: &Policy,
+    deleted_at: Option<Timestamp>,
+    now: i64,
+) -> Decision {
+    let request = Incoming {
+        caller,
+        fingerprint: Fingerprint([7; 32]),
+        host: "cms.example",
+        lookup: None,
+        has_sent: false,
+        arrived_at: at(now),
+        key_ends: KeyEnds::Never,
+        is_declared_retry: false,
+        has_other_alias: false,
+    };
+    let (evidence, writes) = (&Evidence::default(), SeenWrites { deleted_at, ..SeenWrites::default() });
+    decide(Some(record), &Situation { request, evidence, policy, trust: Trust::default(), writes, now: at(now) })
 }
 
 fn ask(purpose: Purpose, caller: Caller) -> Decision {
@@ -112,8 +136,9 @@ fn ask(purpose: Purpose, caller: Caller) -> Decision {
 #[test]
 fn an_empty_lookup_is_evidence_only_when_late_enough_and_seen_by_the_sender() {
     let judge = |record: KeyRecord, seconds, viewer, policy| {
-        record
-            .proves_absent(&empty(Purpose::Recover, viewer, seconds), &policy, at(seconds))
+        let (first_empty, trust) = (empty(Purpose::Recover, viewer, 20), Trust::default());
+        put(record.observe(AttemptId([1; 8]), &first_empty, &policy, &trust))
+            .proves_absent(&empty(Purpose::Recover, viewer, seconds), &policy, &trust, at(seconds))
             .map_err(|hold| hold.reason)
     };
     let (alice, bob) = (Viewer::Caller(ALICE), Viewer::Caller(BOB));
@@ -140,7 +165,7 @@ fn the_gates_own_credentials_give_no_caller_an_answer() {
 
     let hers = put(done.recover(AttemptId([1; 8]), resource(), Viewer::Caller(ALICE), at(32)));
     assert!(matches!(first_decision(&hers, ALICE, &policy(), NEVER, 33), Decision::Replay(_)));
-    let refusal = Decision::Refuse(Refusal::OtherCaller { lookup_failure: None });
+    let refusal = Decision::Refuse(Refusal::OtherCaller { lookup_failure: None, is_sender: false });
     assert_eq!(first_decision(&hers, BOB, &Policy::default(), NEVER, 33), refusal);
     assert_eq!(hers.recover(AttemptId([1; 8]), resource(), Viewer::Caller(BOB), at(34)), Change::Keep);
 }
@@ -149,9 +174,9 @@ fn the_gates_own_credentials_give_no_caller_an_answer() {
 fn a_recheck_is_due_after_a_while_or_a_delete() {
     let done = put(lost().recover(AttemptId([1; 8]), resource(), Viewer::Caller(ALICE), at(30)));
     let policy = Policy { recheck_after: Some(Duration::from_secs(10)), ..policy() };
-    assert!(matches!(first_decision(&done, ALICE, &policy, NEVER, 40), Decision::Replay(_)));
+    assert!(matches!(first_decision(&done, ALICE, &policy, NEVER, 39), Decision::Replay(_)));
     assert_eq!(first_decision(&done, ALICE, &policy, NEVER, 41), ask(Purpose::Recheck, ALICE));
-    assert_eq!(first_decision(&done, ALICE, &policy, at(31), 32), ask(Purpose::Recheck, ALICE));
+    assert_eq!(first_decision(&done, ALICE, &policy, Some(at(31)), 32), ask(Purpose::Recheck, ALICE));
     assert_eq!(first_decision(&done, BOB, &policy, NEVER, 41), ask(Purpose::Show, BOB));
 }
 

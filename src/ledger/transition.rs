@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    AttemptId, Caller, CallerAnswer, Claim, Done, Fingerprint, HistoryEntry, HistoryKind, HoldReason, KeyMetadata,
-    KeyRecord, LastSend, LeaseId, LookupResult, Observation, Policy, Purpose, State, StoredAnswer, Timestamp, Unknown,
-    Version, Viewer,
+    AttemptId, Binding, Caller, CallerAnswer, Claim, Done, Fingerprint, HistoryEntry, HistoryKind, HoldReason, Key,
+    KeyMetadata, KeyRecord, LastSend, LeaseId, LookupResult, Observation, Policy, Purpose, State, StoredAnswer,
+    Timestamp, Trust, Unknown, Version, Viewer,
 };
 
 /// The first entries say how a key began and the last ones how it stands, so the middle is dropped.
@@ -29,6 +29,8 @@ pub struct Attempt {
     pub fingerprint: Fingerprint,
     pub lease: LeaseId,
     pub timeout: Duration,
+    /// The gate's own credentials have just seen no such resource.
+    pub was_absent: bool,
 }
 
 /// A resource at the CMS, as an answer or a lookup showed it.
@@ -45,6 +47,8 @@ pub enum SendOutcome {
     /// The CMS refused the request, or the request was never sent.
     NotApplied(String),
     Unknown(String),
+    /// The CMS called the write a success, but its answer is not whole or lacks what the route needs.
+    Acknowledged(String),
 }
 
 /// An operator may not change a key whose request is under way.
@@ -75,6 +79,26 @@ impl KeyRecord {
         record
     }
 
+    /// The record that ties an `Idempotency-Key` to `binding`. `metadata` describes the header.
+    pub fn binding(metadata: KeyMetadata, binding: Binding, attempt: Attempt, now: Timestamp) -> Self {
+        let nothing = ResourceRef { url: None, id: None, answer: StoredAnswer::of_url(201, None) };
+        let metadata = KeyMetadata { binding: Some(binding), ..metadata };
+        let mut record = Self::new(metadata, attempt, nothing.done(None, now), now);
+        record.log(HistoryKind::Claimed, &format!("this header is bound to the key {}", binding.key), now);
+        record
+    }
+
+    /// The copy of a done record that answers its own repeats once other content has taken `key`.
+    pub fn archived(&self, key: Key, now: Timestamp) -> Self {
+        let mut copy = self.clone();
+        copy.log(
+            HistoryKind::LookedUp,
+            &format!("the record gave up its alias, and was moved here from the key {key}"),
+            now,
+        );
+        copy
+    }
+
     /// Records how `attempt` ended. A late outcome still counts, unless a newer send or a result has superseded it.
     pub fn conclude(&self, attempt: AttemptId, outcome: SendOutcome, now: Timestamp) -> Change {
         if self.last_send.attempt != attempt {
@@ -92,14 +116,20 @@ impl KeyRecord {
                 self.put(resource.done(Some(self.last_send.caller), now), HistoryKind::Created, &detail, now)
             }
             SendOutcome::NotApplied(why) => self.undo_send(&why, now),
-            SendOutcome::Unknown(cause) => self.make_unknown(cause, now, now),
+            SendOutcome::Unknown(cause) => self.make_unknown(cause, false, now, now),
+            SendOutcome::Acknowledged(cause) => self.make_unknown(cause, true, now, now),
         }
     }
 
     /// The gate that holds the claim is gone. Its request may be under way until the claim's deadline.
     pub fn lapse(&self, now: Timestamp) -> Change {
         let State::InFlight(claim) = &self.state else { return Change::Keep };
-        self.make_unknown("the gate that claimed it did not record an answer".into(), claim.deadline.max(now), now)
+        self.make_unknown(
+            "the gate that claimed it did not record an answer".into(),
+            false,
+            claim.deadline.max(now),
+            now,
+        )
     }
 
     /// A lookup by `finder` found the resource. `attempt` was the last send when that lookup began.
@@ -125,11 +155,18 @@ impl KeyRecord {
     }
 
     /// Records a lookup that no request waited for. It can settle the key, but it gives no caller an answer.
-    pub fn reconcile(&self, attempt: AttemptId, seen: &Observation, policy: &Policy, now: Timestamp) -> Change {
+    pub fn reconcile(
+        &self,
+        attempt: AttemptId,
+        seen: &Observation,
+        policy: &Policy,
+        trust: &Trust,
+        now: Timestamp,
+    ) -> Change {
         if let LookupResult::Found(resource) = &seen.result {
             return self.recover(attempt, resource.clone(), Viewer::Gate, now);
         }
-        let reason = match self.proves_absent(seen, policy, now) {
+        let reason = match self.proves_absent(seen, policy, trust, now) {
             Ok(()) => HoldReason::ProvenAbsent,
             Err(hold) => hold.reason,
         };
@@ -146,14 +183,29 @@ impl KeyRecord {
         self.put(state, HistoryKind::LookedUp, &finding, now)
     }
 
-    /// Notes that a recheck saw the resource, so that the next one is not due yet.
-    pub fn note_recheck(&self, seen: &Observation) -> Change {
-        let (Some(done), Purpose::Recheck, LookupResult::Found(_)) = (self.done(), seen.question.purpose, &seen.result)
-        else {
-            return Change::Keep;
+    /// Keeps what later requests need to know of `seen`. `attempt` was the last send when the question was asked.
+    pub fn observe(&self, attempt: AttemptId, seen: &Observation, policy: &Policy, trust: &Trust) -> Change {
+        let state = match (&self.state, seen.question.purpose) {
+            (State::Done(done), Purpose::Recheck) if seen.is_found() && seen.asked_at > done.confirmed_at => {
+                State::Done(Done { confirmed_at: seen.asked_at, ..done.clone() })
+            }
+            (State::Unknown(unknown), Purpose::Recover) => State::Unknown(unknown.after(seen, policy, trust)),
+            _ => return Change::Keep,
         };
-        let state = State::Done(Done { confirmed_at: seen.asked_at, ..done.clone() });
-        Change::Put(self.moved_to(state, seen.asked_at).into())
+        if self.last_send.attempt != attempt || state == self.state {
+            return Change::Keep;
+        }
+        Change::Put(self.moved_to(state, seen.answered_at).into())
+    }
+
+    /// A response with this key's result began to go to a client at `at`, and all of it was written.
+    pub fn note_delivery(&self, at: Timestamp) -> Change {
+        match self.done() {
+            Some(done) if done.delivered_at.is_none() => {
+                Change::Put(self.moved_to(State::Done(Done { delivered_at: Some(at), ..done.clone() }), at).into())
+            }
+            _ => Change::Keep,
+        }
     }
 
     /// Books a background lookup if one is due, so that other gates leave the key alone.
@@ -209,7 +261,7 @@ impl KeyRecord {
         restored.put(State::Unknown(unknown.clone()), HistoryKind::NotApplied, why, now)
     }
 
-    fn make_unknown(&self, cause: String, settle_from: Timestamp, now: Timestamp) -> Change {
+    fn make_unknown(&self, cause: String, acknowledged: bool, settle_from: Timestamp, now: Timestamp) -> Change {
         let earlier = match &self.state {
             State::InFlight(claim) => claim.before.as_ref().map(|(_, unknown)| unknown),
             _ => self.unknown(),
@@ -220,6 +272,9 @@ impl KeyRecord {
             cause: cause.clone(),
             finding: None,
             looked_at: None,
+            empty_since: None,
+            stalled_at: None,
+            acknowledged: acknowledged || earlier.is_some_and(|earlier| earlier.acknowledged),
         };
         self.put(State::Unknown(unknown), HistoryKind::Unknown, &cause, now)
     }
@@ -259,7 +314,8 @@ fn expiry(metadata: &KeyMetadata, state: &State, now: Timestamp) -> Option<Times
 
 impl Attempt {
     fn last_send(self, is_first: bool) -> LastSend {
-        LastSend { attempt: self.id, is_first, caller: self.caller, fingerprint: self.fingerprint }
+        let Self { id: attempt, caller, fingerprint, was_absent, .. } = self;
+        LastSend { attempt, is_first, caller, fingerprint, was_absent }
     }
 
     fn in_flight(self, before: Option<(LastSend, Unknown)>, now: Timestamp) -> State {
@@ -271,6 +327,13 @@ impl ResourceRef {
     /// The answer is kept only if there is a caller that it belongs to.
     fn done(self, owner: Option<Caller>, now: Timestamp) -> State {
         let answer = owner.map(|by| CallerAnswer { by, answer: self.answer });
-        State::Done(Done { url: self.url, id: self.id, answer, confirmed_at: now })
+        State::Done(Done {
+            url: self.url,
+            id: self.id,
+            answer,
+            confirmed_at: now,
+            since: Some(now),
+            delivered_at: None,
+        })
     }
 }

@@ -8,7 +8,7 @@ use http::{
 use super::{GuardedRequest, Reply, lookup::spec::render_checks, messages};
 use crate::{
     config::{AnswerPlan, AnswerRule, Config, Status},
-    document::{Field, Json},
+    document::{Field, Json, NoJson},
     ledger::{ResourceRef, SendOutcome, StoredAnswer},
     problem::Problem,
     template::{Source, Values, header_fields},
@@ -26,6 +26,7 @@ impl From<SendError> for SendResult {
         let (outcome, problem) = match error {
             SendError::NeverSent(cause) => (SendOutcome::NotApplied(cause.clone()), Problem::unreachable(&cause)),
             SendError::MaybeSent(cause) => (SendOutcome::Unknown(cause), messages::unrecorded()),
+            SendError::Acknowledged(cause) => (SendOutcome::Acknowledged(cause), messages::unrecorded()),
         };
         Self { outcome, reply: Reply::Problem(problem) }
     }
@@ -38,21 +39,31 @@ pub fn read_limit(config: &Config) -> usize {
 
 pub fn classify(request: &GuardedRequest, answer: Answer) -> SendResult {
     let (plan, status) = (&request.plan.answer, answer.status);
-    let json = if answer.rest.is_none() { Json::parse_after_noise(&answer.body) } else { None };
-    let parsed = ParsedAnswer { answer: &answer, json };
+    let parsed = ParsedAnswer { answer: &answer, json: answer.json() };
+    let in_doubt = |cause| {
+        if answer.is_acknowledgement() { SendOutcome::Acknowledged(cause) } else { SendOutcome::Unknown(cause) }
+    };
+    let flaw = match parsed.is_created(plan) {
+        _ if answer.is_acknowledgement() && parsed.is_cut_off() => Some("its JSON was cut off".to_owned()),
+        true => parsed.check_confirm(request).err(),
+        false => None,
+    };
+    if let Some(flaw) = flaw {
+        // The client must not get this answer, since it would pass for a success.
+        let outcome = in_doubt(format!("the CMS answered {status}, but {flaw}"));
+        return SendResult { outcome, reply: Reply::Problem(messages::unrecorded()) };
+    }
     let outcome = if parsed.is_created(plan) {
-        if let Err(flaw) = parsed.check_whole(request) {
-            // The client must not get this answer, since it would pass for a success.
-            let outcome = SendOutcome::Unknown(format!("the CMS answered {status}, but {flaw}"));
-            return SendResult { outcome, reply: Reply::Problem(messages::unrecorded()) };
-        }
-        parsed.created(request)
+        parsed.created(request).map_or_else(in_doubt, SendOutcome::Created)
     } else if parsed.best_fit(&plan.not_applied).is_some() {
         SendOutcome::NotApplied(format!("the CMS answered {status}"))
     } else if status == 200 && answer.is_html() {
         SendOutcome::Unknown("the CMS answered 200 with an HTML page".into())
-    } else {
+    } else if plan.created.iter().flatten().any(|rule| rule.has_status(status)) {
+        // The route says that with this status it is the fields that mean a success, and they do not.
         SendOutcome::Unknown(format!("the CMS answered {status}"))
+    } else {
+        in_doubt(format!("the CMS answered {status}"))
     };
     SendResult { outcome, reply: Reply::Live(answer.into()) }
 }
@@ -80,12 +91,14 @@ impl ParsedAnswer<'_> {
         fit.is_some() && fit >= self.best_fit(&plan.not_applied)
     }
 
-    /// Fails if the answer is cut off, or does not show what `confirm` asks for.
-    fn check_whole(&self, request: &GuardedRequest) -> Result<(), String> {
+    /// Without a length or chunks, only the JSON shows whether the connection was dropped early.
+    fn is_cut_off(&self) -> bool {
         let Answer { body, is_framed, rest, .. } = self.answer;
-        if !is_framed && rest.is_none() && self.json.is_none() && Json::looks_like_json(body) {
-            return Err("its JSON was cut off".into());
-        }
+        let is_unfinished = || Json::looks_like_json(body) || Json::parse_after_noise(body) == Err(NoJson::CutOff);
+        !is_framed && rest.is_none() && self.json.is_none() && is_unfinished()
+    }
+
+    fn check_confirm(&self, request: &GuardedRequest) -> Result<(), String> {
         for check in render_checks(&request.plan.answer.confirm, &request.values(request.as_sent())) {
             let json = self.json.as_ref().ok_or("not in JSON, so `confirm` cannot be checked")?;
             if let Some(failure) = check.failure(json) {
@@ -95,18 +108,18 @@ impl ParsedAnswer<'_> {
         Ok(())
     }
 
-    fn created(&self, request: &GuardedRequest) -> SendOutcome {
+    fn created(&self, request: &GuardedRequest) -> Result<ResourceRef, String> {
         let (plan, answer) = (&request.plan.answer, self.answer);
         let values = (self, request.values(request.as_sent()));
         let url = plan.url.render(&values);
         if plan.requires_url && url.is_none() {
-            return SendOutcome::Unknown(format!("the CMS answered {} without {}", answer.status, plan.url));
+            return Err(format!("the CMS answered {} without {}", answer.status, plan.url));
         }
         let can_store_whole = answer.rest.is_none()
             && answer.body.len() <= request.config.limits.stored_answer.0
             && request.request.head.method != Method::HEAD;
         let stored = if can_store_whole { whole(answer) } else { summary(answer, url.as_deref()) };
-        SendOutcome::Created(ResourceRef { id: plan.id.render(&values), url, answer: stored })
+        Ok(ResourceRef { id: plan.id.render(&values), url, answer: stored })
     }
 }
 

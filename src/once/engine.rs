@@ -1,11 +1,8 @@
 //! The way of a guarded request: read the key's record, let the ledger decide, act, and repeat until there is a response.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
 use http::{HeaderValue, header::ACCEPT_ENCODING};
@@ -13,21 +10,23 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::{
-    GuardedRequest, GuardedResponse, LookupClient, Outcome, Reply,
+    GuardedRequest, GuardedResponse, LookupClient, Outcome, Reply, Undelivered,
     answer::{self, SendResult},
-    locks::{KeyGuard, KeyLocks},
-    lookup::LookupRequest,
+    audit::Audits,
+    locks::KeyLocks,
     messages,
+    progress::Progress,
     records::KeyRecords,
+    writes::UnsavedNotes,
 };
 use crate::{
     config::SharedConfig,
     failpoint::failpoint,
     ledger::{
-        self, Attempt, AttemptId, Caller, Change, Decision, Evidence, Incoming, KeyRecord, LeaseId, LookupResult,
-        Observation, Purpose, Question, Replay, SendOutcome, Situation, Viewer,
+        self, Attempt, AttemptId, Caller, Change, Decision, Incoming, Key, KeyEnds, KeyRecord, LeaseId, Replay,
+        SeenWrites, SendOutcome, Situation, Trust,
     },
-    problem::{Code, Problem},
+    problem::Problem,
     random::random,
     request::IDEMPOTENCY_KEY,
     store::{SharedStore, StoreError},
@@ -35,34 +34,21 @@ use crate::{
     upstream::{Outgoing, Upstream},
 };
 
-const SHORTEST_POLL: Duration = Duration::from_millis(10);
-const LONGEST_POLL: Duration = Duration::from_millis(100);
-/// A store that is away must not hold up the response to a DELETE for long.
-const NOTE_TIMEOUT: Duration = Duration::from_secs(1);
-
 pub struct Engine {
     pub(super) config: SharedConfig,
     pub(super) records: KeyRecords,
     pub(super) lookups: LookupClient,
     pub(super) locks: KeyLocks,
+    /// A key is locked here while its result is being written to a client.
+    pub(super) deliveries: KeyLocks,
+    pub(super) audits: Audits,
+    pub(super) unsaved_notes: UnsavedNotes,
     upstream: Arc<Upstream>,
+    is_draining: AtomicBool,
     /// Until the routes have been compared with the store's, a key may look free only because it is derived differently.
     routes_are_checked: AtomicBool,
     /// Shutdown waits for these tasks.
     tasks: TaskTracker,
-}
-
-/// What a request carries from one round of the loop to the next.
-struct Progress<'a> {
-    started: Instant,
-    lock: Option<KeyGuard<'a>>,
-    /// The request has waited for another, and that wait has not been counted yet.
-    is_waiting: bool,
-    evidence: Evidence,
-    /// A lookup of this request found the resource, so its response counts as `recovered`.
-    has_found: bool,
-    /// Set once the request has been sent without a result: what the client gets unless a lookup finds one.
-    unsettled_send: Option<Reply>,
 }
 
 enum Flow {
@@ -77,7 +63,11 @@ impl Engine {
             config,
             records: KeyRecords::new(store),
             locks: KeyLocks::default(),
+            deliveries: KeyLocks::default(),
+            audits: Audits::default(),
+            unsaved_notes: UnsavedNotes::default(),
             upstream,
+            is_draining: false.into(),
             routes_are_checked: false.into(),
             tasks,
         }
@@ -87,11 +77,16 @@ impl Engine {
         self.routes_are_checked.store(true, Ordering::Release);
     }
 
-    /// Tells the engine that a DELETE has reached the CMS, before its client hears of it.
-    pub async fn note_delete(&self) {
-        if self.config.load().once_plans().any(|plan| plan.recheck.is_some()) {
-            let _ = tokio::time::timeout(NOTE_TIMEOUT, self.records.note_delete()).await;
-        }
+    /// From now on, a request that has waited for another does not start a send of its own.
+    #[expect(dead_code, reason = "draining does not use it yet")]
+    pub fn begin_drain(&self) {
+        self.is_draining.store(true, Ordering::Release);
+    }
+
+    /// The keys whose outcome the store has yet to take.
+    #[expect(dead_code, reason = "draining does not use it yet")]
+    pub fn unsaved_keys(&self) -> Vec<Key> {
+        self.records.unsaved_keys()
     }
 
     pub async fn handle(self: &Arc<Self>, request: Arc<GuardedRequest>) -> GuardedResponse {
@@ -101,7 +96,7 @@ impl Engine {
         // The task outlives the client, so the CMS's answer is always recorded.
         let engine = self.clone();
         let task = self.tasks.spawn(async move {
-            let mut progress = Progress::new();
+            let mut progress = Progress::new(&request);
             let response = engine.run(&request, &mut progress).await.unwrap_or_else(GuardedResponse::from);
             progress.finish(&request, response)
         });
@@ -110,42 +105,51 @@ impl Engine {
     }
 
     async fn run<'a>(
-        &'a self,
+        self: &'a Arc<Self>,
         request: &GuardedRequest,
         progress: &mut Progress<'a>,
     ) -> Result<GuardedResponse, Problem> {
-        let key = request.key();
         loop {
-            let record = self.read(request, progress).await?;
-            let decision = self.decide(request, record.as_ref(), progress);
+            let record = self.find_record(request, progress).await?;
+            let key = progress.location.key;
+            let decision = self.decide(request, record.as_ref(), progress).await?;
             if decision != Decision::Wait {
                 progress.count_wait(request);
             }
             match (decision, record) {
-                (Decision::Send, record) => match self.claim_and_send(request, record, progress).await? {
-                    Flow::Respond(response) => return Ok(response),
-                    Flow::Reevaluate => {}
-                },
+                (Decision::Send { .. }, _) if progress.has_waited && self.is_draining.load(Ordering::Acquire) => {
+                    return Err(messages::shutting_down());
+                }
+                (Decision::Send { was_absent }, record) => {
+                    let attempt = Attempt { was_absent, ..self.attempt(request) };
+                    if let Flow::Respond(response) = self.claim_and_send(request, record, attempt, progress).await? {
+                        return Ok(response);
+                    }
+                }
                 (Decision::Wait, _) => progress.pause(request).await?,
-                (Decision::Ask(question), record) => self.ask(request, record.as_ref(), question, progress).await,
+                (Decision::Ask(question), record) => Box::pin(self.ask(request, record, question, progress)).await,
                 (Decision::AdoptExisting(resource), _) => {
-                    let metadata = request.metadata(request.lookup_before_create());
+                    let metadata = progress.new_metadata(request, request.lookup_before_create());
                     let record = KeyRecord::existing(metadata, self.attempt(request), resource, self.records.now());
                     failpoint("existing.found");
                     self.records.swap(key, None, &record).await?;
                     failpoint("existing.recorded");
                 }
-                (Decision::Update(change), record) => {
-                    let Some(record) = record else { continue };
-                    if self.records.apply(key, &record, &change).await? && change == Change::Free {
-                        let route = &request.plan.name;
-                        tracing::info!(%key, route, "the record was deleted at the CMS, so its key is free");
-                    }
+                (Decision::Update(change), Some(record)) => {
+                    self.records.apply(key, &record, &change).await?;
                     failpoint("recovery.recorded");
                 }
-                (Decision::Replay(replay), _) => return Ok(replayed(request, replay, progress.has_found)),
+                (Decision::Free(reason), Some(record)) => {
+                    self.free(request, key, &record, reason).await?;
+                    failpoint("recovery.recorded");
+                }
+                (Decision::Update(_) | Decision::Free(_), None) => {}
+                (Decision::Replay(replay), record) => {
+                    let undelivered = record.and_then(|record| Undelivered::of(request, key, &record));
+                    return Ok(GuardedResponse { undelivered, ..replayed(request, replay, progress.has_found) });
+                }
                 (Decision::Hold(hold), record) => {
-                    let problem = messages::held(request, record.as_ref(), &hold);
+                    let problem = messages::held(request, key, record.as_ref(), &hold);
                     if let Some(record) = record {
                         // The finding is only for the operator, so the response does not depend on storing it.
                         let note = |record: &KeyRecord| record.note_finding(&hold.reason, self.records.now());
@@ -153,7 +157,36 @@ impl Engine {
                     }
                     return Err(problem);
                 }
-                (Decision::Refuse(refusal), _) => return Err(messages::refused(request, refusal)),
+                (Decision::Refuse(refusal), _) => {
+                    return Err(messages::refused(request, key, progress.has_sent(), refusal));
+                }
+            }
+        }
+    }
+
+    /// The record of the write that the request repeats, and its place in `progress`. `None` means that its own key is free.
+    async fn find_record<'a>(
+        &'a self,
+        request: &GuardedRequest,
+        progress: &mut Progress<'a>,
+    ) -> Result<Option<KeyRecord>, Problem> {
+        loop {
+            let (key, record) = (progress.location.key, self.read(request, progress).await?);
+            if progress.has_sent() {
+                return Ok(record);
+            }
+            let is_own_key = key == request.key();
+            let location = self.locate(request, record.as_ref().filter(|_| is_own_key)).await?;
+            if progress.move_to(location) {
+                continue;
+            }
+            match record {
+                // The write that this header was bound to is gone.
+                Some(record) if record.metadata.binding.is_some() => {
+                    self.records.apply(key, &record, &Change::Free).await?;
+                }
+                None if !is_own_key => {}
+                record => return Ok(record),
             }
         }
     }
@@ -164,7 +197,8 @@ impl Engine {
         request: &GuardedRequest,
         progress: &mut Progress<'a>,
     ) -> Result<Option<KeyRecord>, Problem> {
-        let key = request.key();
+        let key = progress.location.key;
+        self.await_delivery(request, key).await;
         let record = match &progress.lock {
             Some(lock) => self.records.current(key, lock).await?,
             None => match self.records.get(key).await? {
@@ -183,47 +217,68 @@ impl Engine {
         if record.as_ref().is_some_and(|record| record.done().is_some()) {
             // Repeats of a done key run side by side.
             progress.lock = None;
-            if request.plan.recheck.is_some() {
-                self.records.load_deleted_at().await?;
-            }
         }
         Ok(record)
     }
 
-    fn decide(&self, request: &GuardedRequest, record: Option<&KeyRecord>, progress: &mut Progress) -> Decision {
+    /// Gathers what the ledger needs to know besides the record, and lets it decide.
+    async fn decide(
+        &self,
+        request: &GuardedRequest,
+        record: Option<&KeyRecord>,
+        progress: &mut Progress<'_>,
+    ) -> Result<Decision, Problem> {
+        let (key, key_ends) = (progress.location.key, request.key_ends());
         progress.evidence.keep_if_about(record);
+        let (mut trust, mut writes) = (Trust::default(), SeenWrites::default());
+        match record {
+            Some(record) => {
+                writes = self.seen_writes(request, record).await?;
+                // Trust only ever qualifies evidence, so a plain replay does not read it.
+                if !progress.evidence.is_empty() {
+                    trust = self.trust(&request.plan, key).await?;
+                }
+            }
+            None if key_ends != KeyEnds::Never && request.plan.policy.has_lookup => {
+                progress.predecessors = self.predecessors(key).await?;
+            }
+            None => {}
+        }
+
         // Preparing stamps the body and renders `verify`, which a replay or a waiter has no use for.
         let may_send = record.is_none_or(|record| record.unknown().is_some());
+        let now = self.records.now();
         let incoming = Incoming {
             caller: request.identity.caller,
-            fingerprint: request.identity.fingerprint,
+            fingerprint: request.fingerprint_for(record),
             host: request.request.head.host(),
-            lookup: if may_send { request.lookup() } else { None },
-            has_sent: progress.unsettled_send.is_some(),
+            lookup: if may_send && progress.predecessors.is_some() { request.lookup() } else { None },
+            has_sent: progress.has_sent(),
+            arrived_at: now - request.age(),
+            key_ends,
+            is_declared_retry: record.is_some_and(|record| request.is_declared_retry_of(record)),
+            has_other_alias: progress.location.has_other_alias,
         };
-        let situation = Situation {
-            request: incoming,
-            evidence: &progress.evidence,
-            policy: &request.plan.policy,
-            deleted_at: self.records.deleted_at(),
-            now: self.records.now(),
-        };
-        ledger::decide(record, &situation)
+        let (evidence, policy) = (&progress.evidence, &request.plan.policy);
+        Ok(ledger::decide(record, &Situation { request: incoming, evidence, policy, trust, writes, now }))
     }
 
     /// Claim, send, record, reply. `record` is `None` for a first send, and the unknown key's record for a resend.
     async fn claim_and_send(
-        &self,
+        self: &Arc<Self>,
         request: &GuardedRequest,
         record: Option<KeyRecord>,
+        attempt: Attempt,
         progress: &mut Progress<'_>,
     ) -> Result<Flow, Problem> {
-        let (key, attempt, is_first) = (request.key(), self.attempt(request), record.is_none());
+        let (key, is_first) = (progress.location.key, record.is_none());
 
         // 1. Claim. The deadline is taken first, so that the send ends by the claim's own however long the store takes.
         let deadline = Instant::now() + attempt.timeout;
         let claim = match &record {
-            None => KeyRecord::claim(request.metadata(request.lookup().cloned()), attempt, self.records.now()),
+            None => {
+                KeyRecord::claim(progress.new_metadata(request, request.lookup().cloned()), attempt, self.records.now())
+            }
             Some(record) => record.reclaim(attempt, self.records.now()),
         };
         failpoint("send.decided");
@@ -237,8 +292,18 @@ impl Engine {
             }
         }
 
+        let is_bound = self.bind_header(request, &progress.location, &claim, attempt).await;
+        if !matches!(is_bound, Ok(true)) {
+            let why = "its Idempotency-Key could not be bound to it";
+            self.records.conclude(key, claim, SendOutcome::NotApplied(why.into())).await?;
+            return Ok(is_bound.map(|_| Flow::Reevaluate)?);
+        }
+
         // 2. Send.
         let SendResult { outcome, reply } = self.send(request, &claim, attempt.lease, deadline).await;
+        if Instant::now() >= deadline {
+            self.audits.note_stall(&request.plan, self.records.now());
+        }
         failpoint("send.ended");
 
         // 3. Record.
@@ -252,12 +317,17 @@ impl Engine {
                 let Ok(Some(stored)) = stored else { return Err(messages::unrecorded()) };
                 if stored.answer_for(attempt.caller) == Some(&resource.answer) {
                     count_if_anonymous(request);
-                    return Ok(Flow::Respond(GuardedResponse::new(Outcome::Created, reply)));
+                    self.offer_for_audit(request, key, &stored);
+                    let undelivered = Undelivered::of(request, key, &stored);
+                    return Ok(Flow::Respond(GuardedResponse {
+                        undelivered,
+                        ..GuardedResponse::new(Outcome::Created, reply)
+                    }));
                 }
                 // A lookup or an operator settled the key first, and every caller must get that result.
                 progress.unsettled_send = Some(Reply::Problem(messages::unrecorded()));
             }
-            SendOutcome::Unknown(cause) => {
+            SendOutcome::Unknown(cause) | SendOutcome::Acknowledged(cause) => {
                 let Ok(Some(_)) = stored else { return Err(messages::unrecorded()) };
                 tracing::warn!(%key, route = request.plan.name, cause, "the outcome of a write is unknown");
                 progress.unsettled_send = Some(reply);
@@ -295,40 +365,6 @@ impl Engine {
         }
     }
 
-    async fn ask(
-        &self,
-        request: &GuardedRequest,
-        record: Option<&KeyRecord>,
-        question: Question,
-        progress: &mut Progress<'_>,
-    ) {
-        let before_create;
-        let metadata = match record {
-            Some(record) => &record.metadata,
-            None => {
-                before_create = request.metadata(request.lookup_before_create());
-                &before_create
-            }
-        };
-        let lookup = LookupRequest {
-            plan: &request.plan,
-            key: request.key(),
-            metadata,
-            id: record.and_then(KeyRecord::done).and_then(|done| done.id.as_deref()),
-            credentials: (question.viewer != Viewer::Gate).then_some(&request.request.head),
-        };
-        let asked_at = self.records.now();
-        let seen = Observation { question, asked_at, result: self.lookups.ask(lookup, question.purpose).await };
-        failpoint("recovery.looked_up");
-
-        if let Some(record) = record {
-            // If this is not stored, the next repeat only asks again.
-            let _ = self.records.apply(request.key(), record, &record.note_recheck(&seen)).await;
-        }
-        progress.has_found |= question.purpose != Purpose::Recheck && matches!(seen.result, LookupResult::Found(_));
-        progress.evidence.add(seen);
-    }
-
     fn attempt(&self, request: &GuardedRequest) -> Attempt {
         Attempt {
             id: AttemptId(random()),
@@ -336,48 +372,7 @@ impl Engine {
             fingerprint: request.identity.fingerprint,
             lease: self.records.store.lease_id(),
             timeout: self.upstream.timeout(),
-        }
-    }
-}
-
-impl Progress<'_> {
-    fn new() -> Self {
-        Self {
-            started: Instant::now(),
-            lock: None,
-            is_waiting: false,
-            evidence: Evidence::default(),
-            has_found: false,
-            unsettled_send: None,
-        }
-    }
-
-    /// Another gate is sending. Only the holder of the lock polls, however many requests wait behind it.
-    async fn pause(&mut self, request: &GuardedRequest) -> Result<(), Problem> {
-        self.is_waiting = true;
-        let waited = self.started.elapsed();
-        let Some(left) = request.plan.wait.0.checked_sub(waited) else { return Err(messages::in_progress(request)) };
-        tokio::time::sleep(waited.clamp(SHORTEST_POLL, LONGEST_POLL).min(left)).await;
-        Ok(())
-    }
-
-    fn count_wait(&mut self, request: &GuardedRequest) {
-        if std::mem::take(&mut self.is_waiting) {
-            let seconds = self.started.elapsed().as_secs_f64();
-            metrics::WAIT_SECONDS.with_label_values(&[&request.plan.name]).observe(seconds);
-        }
-    }
-
-    fn finish(mut self, request: &GuardedRequest, response: GuardedResponse) -> GuardedResponse {
-        self.count_wait(request);
-        let (Some(unsettled), Reply::Problem(problem)) = (self.unsettled_send, &response.reply) else {
-            return response;
-        };
-        // Any other problem would say that nothing was sent.
-        let is_true_after_send = matches!(problem.code, Code::OutcomeUnknown | Code::OtherCaller);
-        match unsettled {
-            Reply::Problem(_) if is_true_after_send => response,
-            reply => GuardedResponse::new(Outcome::Unknown, reply),
+            was_absent: false,
         }
     }
 }
@@ -388,7 +383,7 @@ fn replayed(request: &GuardedRequest, replay: Replay, has_found: bool) -> Guarde
         count_if_anonymous(request);
     }
     let mismatch = replay.mismatch.map(|mismatch| messages::mismatch(request, mismatch));
-    GuardedResponse { outcome, reply: Reply::Stored(replay.answer), mismatch }
+    GuardedResponse { mismatch, ..GuardedResponse::new(outcome, Reply::Stored(replay.answer)) }
 }
 
 fn count_if_anonymous(request: &GuardedRequest) {

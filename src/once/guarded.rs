@@ -1,16 +1,19 @@
 //! A guarded request going into the engine, and its response coming out.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
 
-use super::{Identity, lookup::spec};
+use super::{Identity, Undelivered, locate::milliseconds, lookup::spec};
 use crate::{
     config::{Config, OncePlan},
-    ledger::{Key, KeyMetadata, LookupSpec, StoredAnswer},
+    ledger::{Fingerprint, Key, KeyEnds, KeyMetadata, KeyRecord, LookupSpec, StoredAnswer},
     problem::{Code, Problem},
     random::random,
     request::{IDEMPOTENCY_KEY, Placement, Request},
     route::Captures,
-    template::Values,
+    template::{Source, Values},
     upstream::Answer,
 };
 
@@ -21,6 +24,7 @@ pub struct GuardedRequest {
     /// The request as the client sent it.
     pub request: Request,
     pub identity: Identity,
+    arrived: Instant,
     /// These two are worked out on first use, since a replay needs neither.
     stamped: OnceLock<Option<Request>>,
     lookup: OnceLock<Option<LookupSpec>>,
@@ -34,11 +38,61 @@ impl GuardedRequest {
         request: Request,
         identity: Identity,
     ) -> Self {
-        Self { config, plan, captures, request, identity, stamped: OnceLock::new(), lookup: OnceLock::new() }
+        Self {
+            config,
+            plan,
+            captures,
+            request,
+            identity,
+            arrived: Instant::now(),
+            stamped: OnceLock::new(),
+            lookup: OnceLock::new(),
+        }
+    }
+
+    /// Sets when the request began to arrive, which was before its body was read.
+    pub fn arriving_at(self, arrived: Instant) -> Self {
+        Self { arrived, ..self }
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.arrived.elapsed()
     }
 
     pub fn key(&self) -> Key {
         self.identity.key
+    }
+
+    /// The key under which the request's `Idempotency-Key` is bound to its alias.
+    pub(super) fn header_key(&self) -> Option<Key> {
+        self.identity.header_key.filter(|_| self.config.idempotency_key.enabled)
+    }
+
+    /// The request's fingerprint, derived as it was by the release that stored `record`.
+    pub(super) fn fingerprint_for(&self, record: Option<&KeyRecord>) -> Fingerprint {
+        let stored = record.map(|record| record.last_send.fingerprint);
+        self.identity.fingerprints().find(|own| Some(*own) == stored).unwrap_or(self.identity.fingerprint)
+    }
+
+    pub(super) fn key_ends(&self) -> KeyEnds {
+        let Identity { namespace, alias, fingerprint, stand_in, .. } = &self.identity;
+        let is_made_of_content = || {
+            self.plan.key.uses(|source| *source == Source::Fingerprint)
+                && namespace.iter().chain([alias]).any(|name| name.contains(&fingerprint.to_string()))
+        };
+        match self.plan.key.ends {
+            // A client that names its write has said which requests are repeats.
+            _ if *stand_in => KeyEnds::Never,
+            Some(ends) => ends,
+            None if is_made_of_content() => KeyEnds::Changed,
+            None => KeyEnds::Never,
+        }
+    }
+
+    /// Whether the request has the `Idempotency-Key` that the key's first request had.
+    pub(super) fn is_declared_retry_of(&self, record: &KeyRecord) -> bool {
+        let header = self.request.head.headers.get(IDEMPOTENCY_KEY);
+        header.is_some_and(|header| header.as_bytes() == record.metadata.idempotency_key.as_bytes())
     }
 
     /// The request as it goes to the CMS.
@@ -88,7 +142,8 @@ impl GuardedRequest {
             scheme: head.scheme().to_owned(),
             idempotency_key,
             lookup,
-            retention_ms: self.plan.retention.0.map(|span| u64::try_from(span.as_millis()).unwrap_or(u64::MAX)),
+            retention_ms: self.plan.retention.0.map(milliseconds),
+            binding: None,
         }
     }
 }
@@ -98,6 +153,8 @@ pub struct GuardedResponse {
     pub reply: Reply,
     /// Why the request is not the one that the result belongs to.
     pub mismatch: Option<&'static str>,
+    /// Set if the engine needs to hear that this response has reached its client.
+    pub undelivered: Option<Undelivered>,
 }
 
 pub enum Reply {
@@ -139,7 +196,7 @@ impl Outcome {
 
 impl GuardedResponse {
     pub fn new(outcome: Outcome, reply: Reply) -> Self {
-        Self { outcome, reply, mismatch: None }
+        Self { outcome, reply, mismatch: None, undelivered: None }
     }
 
     /// The response to a send that did nothing. After a resend, the earlier send is still in doubt.

@@ -24,6 +24,16 @@ pub struct Identity {
     pub stand_in: bool,
     pub fingerprint: Fingerprint,
     pub caller: Caller,
+    /// The key that the request would have if its `Idempotency-Key` stood in for its alias, where it has both.
+    pub header_key: Option<Key>,
+    /// The key and fingerprint that earlier releases derived, if they differ.
+    pub former: Option<(Key, Fingerprint)>,
+}
+
+impl Identity {
+    pub fn fingerprints(&self) -> impl Iterator<Item = Fingerprint> {
+        std::iter::once(self.fingerprint).chain(self.former.map(|(_, fingerprint)| fingerprint))
+    }
 }
 
 /// A request without a key gets `key_missing`.
@@ -42,6 +52,22 @@ pub fn identify(
     let credentials = Credentials::of(&request.head, rules.caller_headers.as_deref());
     let caller = credentials.caller(secret);
     let fingerprint = request.fingerprint(&rules.ignore, &credentials, plan.policy.keyed_by_header);
+    let mut identity = derive(plan, request, captures, fingerprint, caller)?;
+    let former = request.fingerprint_with_signature(&rules.ignore, &credentials, plan.policy.keyed_by_header);
+    if let Some(former) = former.filter(|former| *former != fingerprint) {
+        identity.former = Some((derive(plan, request, captures, former, caller)?.key, former));
+    }
+    Ok(identity)
+}
+
+fn derive(
+    plan: &OncePlan,
+    request: &Request,
+    captures: &Captures,
+    fingerprint: Fingerprint,
+    caller: Caller,
+) -> Result<Identity, Problem> {
+    let rules = &plan.key;
     let hashes = (Known(Source::Fingerprint, Some(fingerprint)), Known(Source::Caller, Some(caller)));
     let values = ((request, captures), hashes);
 
@@ -55,14 +81,18 @@ pub fn identify(
         return Err(Problem::new(Code::KeyInvalid, detail));
     }
 
-    let mut material = vec![u8::from(stand_in)];
-    push_prefixed(&mut material, plan.key_name.as_bytes());
-    push_group(&mut material, &captures.0.iter().map(|(_, value)| normalize(value)).collect::<Vec<_>>(), true);
-    push_group(&mut material, &namespace, rules.fold_case);
-    push_group(&mut material, &alias, rules.fold_case && !stand_in);
-    let key = Key(blake3::derive_key("oncegate key 1", &material));
+    let key_of = |alias: &[String], stand_in: bool| {
+        let mut material = vec![u8::from(stand_in)];
+        push_prefixed(&mut material, plan.key_name.as_bytes());
+        push_group(&mut material, &captures.0.iter().map(|(_, value)| normalize(value)).collect::<Vec<_>>(), true);
+        push_group(&mut material, &namespace, rules.fold_case);
+        push_group(&mut material, alias, rules.fold_case && !stand_in);
+        Key(blake3::derive_key("oncegate key 1", &material))
+    };
+    let header = request.head.idempotency_key().ok().flatten().filter(|_| !stand_in);
+    let (key, header_key) = (key_of(&alias, stand_in), header.map(|header| key_of(&[header], true)));
     let namespace = (!namespace.is_empty()).then(|| namespace.concat());
-    Ok(Identity { key, namespace, alias: alias.concat(), stand_in, fingerprint, caller })
+    Ok(Identity { key, namespace, alias: alias.concat(), stand_in, fingerprint, caller, header_key, former: None })
 }
 
 /// The namespace's pieces; none if it is absent. While any of its values is present, the others count as empty.

@@ -6,7 +6,7 @@
 use std::{
     collections::HashMap,
     num::NonZeroUsize,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use tokio::{sync::OwnedMutexGuard, time::Instant};
@@ -68,7 +68,7 @@ impl KeyLocks {
     }
 
     fn queues(&self) -> MutexGuard<'_, HashMap<Key, KeyQueue>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.0)
     }
 }
 

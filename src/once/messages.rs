@@ -2,12 +2,12 @@
 
 use super::GuardedRequest;
 use crate::{
-    ledger::{Hold, KeyRecord, Mismatch, Refusal, SOON},
+    ledger::{Hold, HoldReason, Key, KeyRecord, Mismatch, Refusal, SOON},
     problem::{Code, Problem},
     store::StoreError,
 };
 
-pub fn refused(request: &GuardedRequest, refusal: Refusal) -> Problem {
+pub fn refused(request: &GuardedRequest, key: Key, has_sent: bool, refusal: Refusal) -> Problem {
     match refusal {
         Refusal::AliasTaken(why) => Problem::new(
             Code::AliasTaken,
@@ -17,22 +17,52 @@ pub fn refused(request: &GuardedRequest, refusal: Refusal) -> Problem {
             Code::LookupUnavailable,
             format!("The gate cannot check whether the record exists already: {why}. Nothing was sent; try again."),
         ),
-        Refusal::Mismatch { mismatch: kind, url } => {
+        Refusal::Mismatch { mismatch: Mismatch::Payload, is_done: false, .. }
+            if !request.plan.policy.keyed_by_header =>
+        {
+            let detail = format!(
+                "This key was first used with another query or body, and the outcome of that request is unknown. \
+                 Nothing was sent. Repeat that request, or ask an operator: `oncegate keys show {key}`."
+            );
+            Problem::new(Code::PayloadMismatch, detail)
+        }
+        Refusal::Mismatch { mismatch: kind, url, .. } => {
             let detail = format!("{} Nothing was sent.", mismatch(request, kind));
             Problem { url, ..Problem::new(Code::PayloadMismatch, detail) }
         }
-        Refusal::OtherCaller { lookup_failure: Some(why) } => {
-            let detail =
-                format!("This key has a result that other credentials earned, and {why}. Nothing was sent; try again.");
-            Problem::new(Code::OtherCaller, detail).retry_after(Some(SOON))
+        Refusal::OtherCaller { lookup_failure, is_sender } => {
+            let fact = match (is_sender, has_sent) {
+                (true, _) => "The CMS has a record for this write, but these credentials were not given its answer",
+                (false, true) => "This request was sent, and its key now has a result that other credentials earned",
+                (false, false) => "Nothing was sent. This key has a result that these credentials did not earn",
+            };
+            let remedy = if is_sender {
+                "Repeat with credentials that may read it"
+            } else {
+                "Repeat with the original credentials"
+            };
+            match lookup_failure {
+                Some(why) => {
+                    Problem::new(Code::OtherCaller, format!("{fact}, and {why}. Try again.")).retry_after(Some(SOON))
+                }
+                None => {
+                    let ask = format!("or ask an operator: `oncegate keys show {key}`");
+                    Problem::new(Code::OtherCaller, format!("{fact}, and they cannot look it up. {remedy}, {ask}."))
+                }
+            }
         }
-        Refusal::OtherCaller { lookup_failure: None } => {
+        Refusal::MayBeDeleted { retry_after } => {
+            let (doubt, remedy) = match retry_after {
+                Some(_) => ("its reads may still be lagging behind the create", "Try again.".to_owned()),
+                None => (
+                    "this route's lookup or recheck is blind",
+                    format!("If the record is gone, an operator must run `oncegate keys release {key}`."),
+                ),
+            };
             let detail = format!(
-                "This key has a result, but not one that these credentials earned or can look up. Nothing was sent. \
-                 Repeat with the original credentials, or ask an operator: `oncegate keys show {}`.",
-                request.key()
+                "After a DELETE, the CMS does not show this key's record, but {doubt}. Nothing was sent. {remedy}"
             );
-            Problem::new(Code::OtherCaller, detail)
+            Problem::new(Code::LookupUnavailable, detail).retry_after(retry_after)
         }
         Refusal::Superseded => unrecorded(),
     }
@@ -47,6 +77,10 @@ pub fn mismatch(request: &GuardedRequest, mismatch: Mismatch) -> &'static str {
         (Mismatch::Host, true) => {
             "This Idempotency-Key was first used under another host name. Send each new request with a new key."
         }
+        (Mismatch::Alias, _) => {
+            "This Idempotency-Key was first used with another alias. Repeat the first request to get its result, and \
+             send each new record with a new key."
+        }
         (Mismatch::Payload, false) => {
             "This key was first used with another query or body. To change the record, update it; to make another, \
              use another alias."
@@ -58,11 +92,15 @@ pub fn mismatch(request: &GuardedRequest, mismatch: Mismatch) -> &'static str {
     }
 }
 
-pub fn held(request: &GuardedRequest, record: Option<&KeyRecord>, Hold { reason, retry_after }: &Hold) -> Problem {
-    let key = request.key();
+pub fn held(
+    request: &GuardedRequest,
+    key: Key,
+    record: Option<&KeyRecord>,
+    Hold { reason, retry_after }: &Hold,
+) -> Problem {
     let cause = record.and_then(KeyRecord::unknown).map_or("", |unknown| &unknown.cause);
     // What the gate's own credentials saw is for the operator alone.
-    let is_private = request.plan.policy.has_own_credentials && reason.is_finding();
+    let is_private = request.plan.policy.has_own_credentials && reason.is_finding() && *reason != HoldReason::Blind;
     let finding = if is_private { "a lookup has not settled it".into() } else { reason.to_string() };
     let lead = if retry_after.is_some() { "Repeat the request later. Or an operator can" } else { "An operator must" };
     let detail = format!(
@@ -81,14 +119,18 @@ pub fn in_progress(request: &GuardedRequest) -> Problem {
 }
 
 pub fn unrecorded() -> Problem {
-    let detail = "The request was sent, but the gate could not record its outcome. Repeat it to learn the result; it \
-                  will not be applied twice.";
+    let detail = "The request was sent, but the gate could not learn or record its outcome. Repeat it to learn the \
+                  result; it will not be applied twice.";
     Problem::new(Code::OutcomeUnknown, detail).retry_after(Some(SOON))
 }
 
 pub fn panicked() -> Problem {
     let detail = "The gate failed while it handled this request, and cannot tell whether it was applied. Try again.";
     Problem::new(Code::OutcomeUnknown, detail).retry_after(Some(SOON))
+}
+
+pub fn shutting_down() -> Problem {
+    Problem::new(Code::Overloaded, "The gate is shutting down, so nothing was sent. Try again shortly.")
 }
 
 pub fn lease_in_doubt() -> Problem {

@@ -3,18 +3,27 @@
 //! `engine` has the way of a request from start to end.
 
 mod answer;
+mod ask;
+mod audit;
+mod ending;
 mod engine;
 mod guarded;
 mod key;
+mod locate;
 mod locks;
 mod lookup;
 mod messages;
 mod operator;
+mod progress;
 mod records;
 mod sweep;
+mod writes;
 
+pub use audit::AUDIT_RESULTS;
+pub use ending::Undelivered;
 pub use engine::Engine;
 pub use guarded::{GuardedRequest, GuardedResponse, Outcome, Reply};
 pub use key::{Identity, identify};
 pub use lookup::LookupClient;
 pub use operator::OperatorError;
+pub use writes::PassingWrite;

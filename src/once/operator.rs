@@ -1,13 +1,10 @@
 //! What an operator, or the background task on their behalf, can do to a key.
 
-use super::{Engine, lookup::LookupRequest};
+use super::{Engine, ask::count_lookup, lookup::LookupRequest};
 use crate::{
     config::OncePlan,
     failpoint::failpoint,
-    ledger::{
-        Caller, Change, InFlight, Key, KeyRecord, LookupResult, Observation, Purpose, Question, State, StateName,
-        Viewer,
-    },
+    ledger::{Caller, Change, InFlight, Key, KeyRecord, Purpose, Question, State, StateName, Viewer},
     request::Head,
     store::{self, StoreError},
 };
@@ -69,17 +66,17 @@ impl Engine {
     ) -> store::Result<Option<KeyRecord>> {
         let uses_own_credentials = credentials.is_none() && plan.policy.has_own_credentials;
         let viewer = if uses_own_credentials { Viewer::Gate } else { Viewer::Caller(Caller::ANONYMOUS) };
-        let (question, asked_at) = (Question { purpose: Purpose::Recover, viewer }, self.records.now());
-        let request = LookupRequest { plan, key, metadata: &record.metadata, id: None, credentials };
-        let seen = Observation { question, asked_at, result: self.lookups.ask(request, question.purpose).await };
-        if let LookupResult::Found(_) = seen.result {
+        let query = LookupRequest::about(plan, key, &record, credentials);
+        let seen = self.observe(query, Question { purpose: Purpose::Recover, viewer }).await;
+        count_lookup(plan, &seen);
+        if seen.is_found() {
             failpoint("background.found");
             tracing::info!(%key, route = plan.name, "a lookup found the record of an unknown key");
         }
-        let attempt = record.last_send.attempt;
-        self.records
-            .update(key, record, |record| record.reconcile(attempt, &seen, &plan.policy, self.records.now()))
-            .await
+        let (attempt, trust) = (record.last_send.attempt, self.trust(plan, key).await?);
+        let Some(record) = self.store_observation(plan, key, record, &seen).await? else { return Ok(None) };
+        let reconcile = |record: &KeyRecord| record.reconcile(attempt, &seen, &plan.policy, &trust, self.records.now());
+        self.records.update(key, record, reconcile).await
     }
 
     /// Applies an operator's decision, and returns the record that it applied to.

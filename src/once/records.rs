@@ -2,10 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicI64, Ordering},
-    },
+    sync::{Mutex, MutexGuard},
 };
 
 use super::locks::KeyGuard;
@@ -17,18 +14,16 @@ use crate::{
 
 /// A store that refuses claims would otherwise leave one entry for each request.
 const MOST_UNSAVED_REFUSALS: usize = 1024;
-const DELETED_AT: &str = "deleted_at";
 
 pub struct KeyRecords {
     pub store: SharedStore,
     /// Outcomes that the store failed to take. They are tried again until it does.
     unsaved: Mutex<HashMap<Key, (AttemptId, SendOutcome)>>,
-    deleted_at: AtomicI64,
 }
 
 impl KeyRecords {
     pub fn new(store: SharedStore) -> Self {
-        Self { store, unsaved: Mutex::default(), deleted_at: AtomicI64::new(0) }
+        Self { store, unsaved: Mutex::default() }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -96,7 +91,7 @@ impl KeyRecords {
         }
     }
 
-    /// KeyRecords how the send of `claimed` ended. If the store fails, the outcome is kept for later.
+    /// Records how the send of `claimed` ended. If the store fails, the outcome is kept for later.
     pub async fn conclude(&self, key: Key, claimed: KeyRecord, outcome: SendOutcome) -> Result<Option<KeyRecord>> {
         let attempt = claimed.last_send.attempt;
         let saved = self.update(key, claimed, |record| record.conclude(attempt, outcome.clone(), self.now())).await;
@@ -118,24 +113,6 @@ impl KeyRecords {
         self.unsaved().keys().copied().collect()
     }
 
-    /// When a DELETE last passed through, as far as this gate has heard.
-    pub fn deleted_at(&self) -> Timestamp {
-        Timestamp(self.deleted_at.load(Ordering::Relaxed))
-    }
-
-    /// The time goes into the store too, for other gates and for the next run of this one.
-    pub async fn note_delete(&self) -> Result<()> {
-        let now = self.now().0;
-        self.deleted_at.fetch_max(now, Ordering::Relaxed);
-        timed_store("write", self.store.set_meta(DELETED_AT, &now.to_string())).await
-    }
-
-    pub async fn load_deleted_at(&self) -> Result<()> {
-        let stored = timed_store("get", self.store.meta(DELETED_AT)).await?;
-        self.deleted_at.fetch_max(stored.and_then(|time| time.parse().ok()).unwrap_or(0), Ordering::Relaxed);
-        Ok(())
-    }
-
     async fn save_unsaved(&self, key: Key) -> Result<()> {
         let Some((attempt, outcome)) = self.unsaved().get(&key).cloned() else { return Ok(()) };
         if let Some(record) = self.get(key).await? {
@@ -146,7 +123,7 @@ impl KeyRecords {
     }
 
     fn unsaved(&self) -> MutexGuard<'_, HashMap<Key, (AttemptId, SendOutcome)>> {
-        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.unsaved)
     }
 }
 

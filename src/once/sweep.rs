@@ -1,6 +1,6 @@
 //! The work that no request asks for: unsaved outcomes, abandoned claims, expiry, and looking up unknown keys.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
 
@@ -13,6 +13,8 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
+const NOTES_INTERVAL: Duration = Duration::from_secs(600);
+const ROUNDS_BETWEEN_VERDICT_READS: u32 = 3;
 const PAGE: usize = 256;
 /// Repairs that run together share one group commit.
 const REPAIRS_AT_ONCE: usize = 32;
@@ -35,7 +37,25 @@ impl Engine {
                 tokio::time::sleep(INTERVAL).await;
             }
         };
-        tokio::join!(tidy, recover);
+        let watch_verdicts = async {
+            let mut checked = None;
+            for round in (0..ROUNDS_BETWEEN_VERDICT_READS).cycle() {
+                // A reload may have ended a verdict, and another gate may have stored or cleared one.
+                let config = self.config.load_full();
+                let is_reloaded = checked.as_ref().is_none_or(|checked| !Arc::ptr_eq(checked, &config));
+                if (is_reloaded || round == 0) && self.blind_verdicts().await.is_ok() {
+                    checked = Some(config);
+                }
+                tokio::time::sleep(INTERVAL).await;
+            }
+        };
+        let remove_old_notes = async {
+            loop {
+                tokio::time::sleep(NOTES_INTERVAL).await;
+                let _ = self.remove_old_notes().await;
+            }
+        };
+        tokio::join!(tidy, recover, watch_verdicts, remove_old_notes);
     }
 
     /// Records unsaved outcomes, and makes abandoned claims unknown.

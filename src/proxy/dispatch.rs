@@ -15,6 +15,7 @@ use pingora::{
 use super::{Proxy, listener, observe::Observation, passthrough::RequestContext, report, upgrade};
 use crate::{
     config::Mode,
+    once::PassingWrite,
     request::{Head, may_override_method},
     route::{self, Routing},
     upstream::headers,
@@ -53,7 +54,7 @@ impl ProxyHttp for Proxy {
         let mut head = Head::new(request.method.clone(), request.raw_path(), request.headers.clone());
         let methods = head.methods();
         context.may_write = !methods.are_safe();
-        context.may_delete = methods.may_delete();
+        context.write = PassingWrite::of(&head);
         let matched = match route::by_head(&config, &head) {
             Routing::To(matched) => Some(matched),
             Routing::NeedsBody => None,

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::CONTENT_ENCODING;
 use pingora::proxy::Session;
 
@@ -19,7 +20,7 @@ use crate::{
     config::{Action, Config, ErrorStyle, Limits, OnMissingKey, OncePlan, Route},
     failpoint::failpoint,
     limits::attach,
-    once::{GuardedRequest, GuardedResponse, Outcome, Reply, identify},
+    once::{GuardedRequest, GuardedResponse, Outcome, PassingWrite, Reply, identify},
     problem::{Code, Problem},
     request::{Content, Head, Request},
     route::{self, Captures, Matched},
@@ -46,8 +47,8 @@ impl Proxy {
             Ok(response) => response,
             Err(Refusal { route, problem }) => refuse(&config, route.as_deref(), problem),
         };
-        if context.may_delete && !(400..500).contains(&response.status) {
-            self.engine.note_delete().await;
+        if let Some(write) = context.write.take().filter(|_| !(400..500).contains(&response.status)) {
+            self.engine.note_write(&write).await;
         }
         if response.is_streamed() {
             let method = &session.req_header().method;
@@ -63,7 +64,7 @@ impl Proxy {
         if self.drain.started.is_cancelled() || !session.is_body_done() {
             session.set_keepalive(None);
         }
-        response.write(session).await;
+        self.deliver(session, response).await;
         failpoint("reply.written");
         if !has_stalled && !session.is_body_done() {
             context.drain_token = self.drain.other();
@@ -71,7 +72,24 @@ impl Proxy {
         }
     }
 
-    /// Sets `context.may_delete` if the body overrides the method with DELETE.
+    /// Writes the response, and tells the engine if a result that it is watching for has reached its client.
+    async fn deliver(&self, session: &mut Session, response: Response) {
+        let Some(result) = response.undelivered else {
+            response.write(session).await;
+            return;
+        };
+        // Writing to a connection that the client has closed succeeds, so that is checked first.
+        let has_left = session.read_body_or_idle(true).now_or_never().is_some();
+        if has_left {
+            session.set_keepalive(None);
+        }
+        let delivery = self.engine.begin_delivery(result);
+        if response.write(session).await && !has_left {
+            delivery.confirm().await;
+        }
+    }
+
+    /// Corrects `context.write` if the body overrides the method with DELETE.
     async fn read_and_handle(
         &self,
         session: &mut Session,
@@ -118,7 +136,9 @@ impl Proxy {
             permit.memory.try_grow(limit.0, limits).map_err(|problem| unread(&head, problem))?;
         }
         let request = executor.run(move || Request::new(head, sent, limit)).await;
-        context.may_delete |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
+        if let Some(write) = &mut context.write {
+            write.may_delete |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
+        }
 
         let matched = matched.or_else(|| route::by_request(config, &request));
         let route = matched.as_ref().map(|matched| &matched.route);
@@ -170,7 +190,8 @@ impl Proxy {
             }
             identity => identity?,
         };
-        let request = Arc::new(GuardedRequest::new(config.clone(), plan, captures, request, identity));
+        let request =
+            Arc::new(GuardedRequest::new(config.clone(), plan, captures, request, identity).arriving_at(started));
         let response = reserve_for_replay(self.engine.handle(request.clone()).await, permit, &config.limits);
         report::guarded(&request, &response, started);
         Ok(respond::guarded(response, Some(request.key()), request.plan.errors))
@@ -220,7 +241,7 @@ fn unguarded_response(sent: Result<Answer, SendError>) -> Response {
     match sent {
         Ok(answer) => answer.into(),
         Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), ErrorStyle::Problem),
-        Err(SendError::MaybeSent(cause)) => {
+        Err(SendError::MaybeSent(cause) | SendError::Acknowledged(cause)) => {
             tracing::warn!(cause, "an unguarded request failed");
             Response::empty(502)
         }

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     config::ErrorStyle,
+    once::PassingWrite,
     problem::Problem,
     upstream::{describe, headers},
 };
@@ -31,7 +32,7 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct RequestContext {
     pub(super) client_address: Option<HeaderValue>,
     pub(super) may_write: bool,
-    pub(super) may_delete: bool,
+    pub(super) write: Option<PassingWrite>,
     pub(super) observation: Option<Box<Observation>>,
     pub(super) drain_token: DrainToken,
     /// Why the last attempt to connect failed.
@@ -119,8 +120,10 @@ impl Proxy {
         if was_refused && let Some(observation) = context.observation.take() {
             self.observer.forget(&observation);
         }
-        if context.may_delete && !was_refused && !response.status.is_informational() {
-            self.engine.note_delete().await;
+        if !response.status.is_informational()
+            && let Some(write) = context.write.take().filter(|_| !was_refused)
+        {
+            self.engine.note_write(&write).await;
         }
         // pingora frames the body by Transfer-Encoding, and sets Connection itself.
         for name in headers::hop_by_hop(&response.headers).iter().filter(|name| *name != header::TRANSFER_ENCODING) {
@@ -133,8 +136,8 @@ impl Proxy {
 
     /// Returns the status that describes the error.
     pub(super) async fn respond_to_error(&self, session: &mut Session, error: &Error, context: &RequestContext) -> u16 {
-        if context.may_delete && context.was_sent {
-            self.engine.note_delete().await;
+        if let Some(write) = context.write.as_ref().filter(|_| context.was_sent) {
+            self.engine.note_write(write).await;
         }
         let status = match (error.esource(), error.etype()) {
             (_, ErrorType::HTTPStatus(status)) => *status,

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::respond::Response;
 use crate::{
     config::{Action, Config, Route},
-    once::{GuardedRequest, GuardedResponse, Outcome, Reply},
+    once::{AUDIT_RESULTS, GuardedRequest, GuardedResponse, Outcome, Reply},
     problem::{Code, Problem},
     request::{Head, Methods},
     telemetry::metrics::{self, start_at_zero},
@@ -28,7 +28,14 @@ pub fn start_series(config: &Config) {
                 start_at_zero(&metrics::UNGUARDED_WRITES, name, &["missing_key", "observe"]);
                 start_at_zero(&metrics::OBSERVED, name, &["first", "duplicate", "refused"]);
                 start_at_zero(&metrics::LOOKUPS, name, &["found", "absent", "cannot_tell"]);
-                for counter in [&metrics::MISMATCHES, &metrics::ANONYMOUS_RESULTS, &metrics::RESENDS] {
+                start_at_zero(&metrics::AUDITS, name, &AUDIT_RESULTS);
+                metrics::LOOKUP_BLIND.with_label_values(&[name]);
+                for counter in [
+                    &metrics::MISMATCHES,
+                    &metrics::ANONYMOUS_RESULTS,
+                    &metrics::RESENDS,
+                    &metrics::RECHECKS_WITHOUT_ID,
+                ] {
                     counter.with_label_values(&[name]);
                 }
                 // This is counted from key records, which keep the first name of a renamed route.

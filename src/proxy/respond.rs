@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     config::ErrorStyle,
     ledger::Key,
-    once::{GuardedResponse, Outcome, Reply},
+    once::{GuardedResponse, Outcome, Reply, Undelivered},
     problem::Problem,
     upstream::{Answer, UnreadBody},
 };
@@ -28,10 +28,11 @@ pub struct Response {
     pub headers: HeaderMap,
     body: Bytes,
     rest: Option<UnreadBody>,
+    pub undelivered: Option<Undelivered>,
 }
 
 pub fn guarded(
-    GuardedResponse { outcome, reply, mismatch }: GuardedResponse,
+    GuardedResponse { outcome, reply, mismatch, undelivered }: GuardedResponse,
     key: Option<Key>,
     style: ErrorStyle,
 ) -> Response {
@@ -40,9 +41,10 @@ pub fn guarded(
         Reply::Live(answer) if style == ErrorStyle::Http500 && !outcome.is_success() => as_http500(&answer),
         Reply::Live(answer) => Response::from(*answer),
         Reply::Stored(answer) => {
-            Response { status: answer.status, headers: answer.header_map(), body: answer.body, rest: None }
+            Response { headers: answer.header_map(), body: answer.body, ..Response::empty(answer.status) }
         }
     };
+    response.undelivered = undelivered;
     let (headers, yes) = (&mut response.headers, HeaderValue::from_static("true"));
     headers.insert(OUTCOME, HeaderValue::from_static(outcome.name()));
     if let Some(key) = key.and_then(|key| HeaderValue::try_from(key.to_string()).ok()) {
@@ -101,31 +103,33 @@ fn as_http500(answer: &Answer) -> Response {
 
 impl From<Answer> for Response {
     fn from(Answer { status, headers, body, rest, .. }: Answer) -> Self {
-        Self { status, headers, body, rest }
+        Self { status, headers, body, rest, undelivered: None }
     }
 }
 
 impl Response {
     pub fn empty(status: u16) -> Self {
-        Self { status, headers: HeaderMap::new(), body: Bytes::new(), rest: None }
+        Self { status, headers: HeaderMap::new(), body: Bytes::new(), rest: None, undelivered: None }
     }
 
     pub fn json(status: u16, body: &serde_json::Value) -> Self {
         let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect();
-        Self { status, headers, body: body.to_string().into(), rest: None }
+        Self { headers, body: body.to_string().into(), ..Self::empty(status) }
     }
 
     pub fn is_streamed(&self) -> bool {
         self.rest.is_some()
     }
 
-    /// A client that has left is not an error, because its retry gets the result.
-    pub async fn write(self, session: &mut Session) {
-        if self.try_write(session).await.is_err() {
+    /// A client that has left is not an error, because its retry gets the result. Says whether all of it was written.
+    pub async fn write(self, session: &mut Session) -> bool {
+        let is_written = self.try_write(session).await.is_ok();
+        if !is_written {
             session.set_keepalive(None);
             // Shut down before pingora adds a closing chunk, so that the client can tell that the body is incomplete.
             session.shutdown().await;
         }
+        is_written
     }
 
     async fn try_write(mut self, session: &mut Session) -> pingora::Result<()> {

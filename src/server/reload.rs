@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use super::{Gate, routes::check_stored_routes};
-use crate::{config::Config, proxy, telemetry::metrics};
+use crate::{
+    config::{Config, UpstreamSettings},
+    proxy,
+    telemetry::metrics,
+};
 
 impl Gate {
     /// `loaded` is the new configuration, or why it could not be read. On any failure the old one stays in force.
@@ -21,7 +25,10 @@ impl Gate {
         keep_until_restart("listen", &mut new.listen, &old.listen);
         keep_until_restart("metrics", &mut new.metrics, &old.metrics);
         keep_until_restart("admin.listen", &mut new.admin.listen, &old.admin.listen);
-        keep_until_restart("upstream", &mut new.upstream, &old.upstream);
+        // These two are compiled into the routes, so they take effect at once.
+        let (settle, cache_buster) = (new.upstream.settle, new.upstream.cache_buster.clone());
+        let running = UpstreamSettings { settle, cache_buster, ..old.upstream.clone() };
+        keep_until_restart("upstream", &mut new.upstream, &running);
         keep_until_restart("store", &mut new.store, &old.store);
         keep_until_restart("threads", &mut new.threads, &old.threads);
         if new.admin.token.is_none() && !new.admin.listen.0.ip().is_loopback() {

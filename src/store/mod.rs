@@ -79,7 +79,6 @@ pub trait MetadataStore: Send + Sync {
     async fn set_meta(&self, name: &str, value: &str) -> Result<()>;
 
     /// Succeeds also if there is no such value.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the contract suite calls it so far"))]
     async fn remove_meta(&self, name: &str) -> Result<()>;
 }
 

@@ -37,6 +37,9 @@ metrics! {
     EXPIRED_UNKNOWN: IntCounterVec = register_int_counter_vec!("oncegate_expired_unknown_total", "Keys that expired while unknown.", &["route"]);
     RESENDS: IntCounterVec = register_int_counter_vec!("oncegate_resends_total", "Further sends of unknown keys.", &["route"]);
     LOOKUPS: IntCounterVec = register_int_counter_vec!("oncegate_lookups_total", "Lookups, by result.", &["route", "result"]);
+    AUDITS: IntCounterVec = register_int_counter_vec!("oncegate_audits_total", "Audits of a route's lookup and recheck, by result.", &["route", "result"]);
+    LOOKUP_BLIND: IntGaugeVec = register_int_gauge_vec!("oncegate_lookup_blind", "1 while the route's lookup or recheck is known to miss records that exist.", &["route"]);
+    RECHECKS_WITHOUT_ID: IntCounterVec = register_int_counter_vec!("oncegate_rechecks_without_id_total", "Creates whose answer had no id for the route's recheck.", &["route"]);
     RETRIES: IntCounterVec = register_int_counter_vec!("oncegate_retries_total", "Repeats on retry routes: sent, or held back by the budget.", &["route", "result"]);
     OBSERVED: IntCounterVec = register_int_counter_vec!("oncegate_observed_total", "In observe mode, what the gate would have taken each request for.", &["route", "verdict"]);
     RELOADS: IntCounterVec = register_int_counter_vec!("oncegate_reloads_total", "Reloads of the configuration, by result.", &["result"]);

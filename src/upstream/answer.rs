@@ -44,8 +44,9 @@ impl Answer {
         self
     }
 
+    /// Every answer is read by this, so that a create and its lookup cope with the same noise.
     pub fn json(&self) -> Option<Json> {
-        if self.rest.is_some() { None } else { Json::parse(&self.body).ok() }
+        if self.rest.is_some() { None } else { Json::parse_after_noise(&self.body).ok() }
     }
 
     /// PHP labels JSON `text/html` by default, so the Content-Type alone does not decide.
@@ -54,6 +55,11 @@ impl Answer {
         let begins = |tag: &[u8]| start.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
         let is_labelled_html = ContentType::of(&self.headers).media_type().contains("html");
         begins(b"<!doctype html") || begins(b"<html") || (is_labelled_html && self.json().is_none())
+    }
+
+    /// Whether the status calls a write a success. A 200 in HTML is a login page, or a site whose API is elsewhere.
+    pub fn is_acknowledgement(&self) -> bool {
+        (200..300).contains(&self.status) && !(self.status == 200 && self.is_html())
     }
 
     pub fn retry_after(&self) -> Option<Duration> {

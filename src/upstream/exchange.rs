@@ -1,4 +1,4 @@
-//! Writes one request to a fresh connection and reads its answer. Once writing has begun, every failure is `MaybeSent`.
+//! Writes one request to a fresh connection and reads its answer. Once writing has begun, no failure is `NeverSent`.
 
 use bytes::Buf;
 use futures_util::{Stream, StreamExt};
@@ -110,10 +110,10 @@ async fn await_answer(
     upstream: &Upstream,
     deadline: Instant,
 ) -> Result<Answer, SendError> {
-    match timeout_at(deadline, read_answer(session, buffer_limit, upstream)).await {
-        Ok(result) => result.map_err(SendError::MaybeSent),
-        Err(_) => Err(SendError::MaybeSent("the CMS did not answer in time".into())),
-    }
+    let mut is_acknowledged = false;
+    let result = timeout_at(deadline, read_answer(session, buffer_limit, upstream, &mut is_acknowledged)).await;
+    let result = result.unwrap_or_else(|_| Err("the CMS did not answer in time".into()));
+    result.map_err(if is_acknowledged { SendError::Acknowledged } else { SendError::MaybeSent })
 }
 
 /// `buffer_limit` is `None` for the answer to a HEAD, which has no body whatever its headers say.
@@ -121,6 +121,7 @@ async fn read_answer(
     mut session: HttpSession,
     buffer_limit: Option<usize>,
     upstream: &Upstream,
+    is_acknowledged: &mut bool,
 ) -> Result<Answer, String> {
     let head = loop {
         let head = session
@@ -137,6 +138,7 @@ async fn read_answer(
     let mut answer =
         Answer { status: head.status.as_u16(), headers: head.headers, body: Default::default(), is_framed, rest: None };
     headers::strip_hop_by_hop(&mut answer.headers);
+    *is_acknowledged = answer.is_acknowledgement();
 
     let Some(limit) = buffer_limit else { return Ok(answer) };
     let limit = if ContentType::of(&answer.headers).is_event_stream() { 0 } else { limit };

@@ -55,6 +55,9 @@ pub enum SendError {
     /// The CMS may have received the request, and acted on it.
     #[error("{0}")]
     MaybeSent(String),
+    /// The CMS began an answer that calls the request a success, and did not finish it.
+    #[error("{0}")]
+    Acknowledged(String),
 }
 
 pub struct Upstream {

@@ -163,7 +163,7 @@ fn outcome_of_answer(answer: &Answer) -> DeliveryOutcome {
 fn outcome_of_error(error: SendError) -> DeliveryOutcome {
     match error {
         SendError::NeverSent(cause) => DeliveryOutcome::Failed(cause),
-        SendError::MaybeSent(cause) => DeliveryOutcome::Lost(cause),
+        SendError::MaybeSent(cause) | SendError::Acknowledged(cause) => DeliveryOutcome::Lost(cause),
     }
 }
 

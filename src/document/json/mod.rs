@@ -4,6 +4,7 @@
 //! body's size, and would refuse or lose what a CMS accepts: lone surrogates, huge numbers, repeated names.
 
 mod canonical;
+mod noise;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod tests;
 use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use bytes::Bytes;
+pub use noise::NoJson;
 
 use super::{Field, FieldPath, PathStep};
 
@@ -59,13 +61,6 @@ impl Json {
             return Err(JsonError::TooDeep);
         }
         Ok(Self { bytes: bytes.slice_ref(text), index: index_members(text) })
-    }
-
-    /// Finds the object that ends `bytes`, skipping the notices that PHP may print before an answer.
-    pub fn parse_after_noise(bytes: &Bytes) -> Option<Self> {
-        const MAX_CANDIDATES: usize = 8;
-        let starts = memchr::memmem::find_iter(bytes, b"{\"").take(MAX_CANDIDATES);
-        std::iter::once(0).chain(starts).find_map(|start| Self::parse(&bytes.slice(start..)).ok())
     }
 
     /// Whether `bytes` begin like an object or a list, or like UTF-16 text, which `parse` refuses by name.

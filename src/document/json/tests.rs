@@ -68,5 +68,5 @@ fn the_canonical_form_of_many_small_values_takes_little_memory() {
 #[test]
 fn an_answer_is_found_behind_php_notices() {
     let answer = Bytes::from_static(b"<b>Warning</b>: {\"odd in x.php\n{\"id\":7}");
-    assert_eq!(Json::parse_after_noise(&answer), Some(json("{\"id\":7}")));
+    assert_eq!(Json::parse_after_noise(&answer), Ok(json("{\"id\":7}")));
 }

@@ -41,10 +41,12 @@ pub enum Fate {
     Refused,
     AnswerLost,
     RequestLost,
+    /// The CMS called it a success, and yet shows nothing.
+    Acknowledged,
 }
 
 impl Fate {
-    pub const ALL: [Self; 4] = [Self::Answered, Self::Refused, Self::AnswerLost, Self::RequestLost];
+    pub const USUAL: [Self; 4] = [Self::Answered, Self::Refused, Self::AnswerLost, Self::RequestLost];
 }
 
 /// A resource in a list, by its id. It has no fields, since the model's lookups check none.
@@ -86,8 +88,11 @@ impl Cms {
         record: Option<&KeyRecord>,
         answers: bool,
     ) -> LookupResult<ResourceRef> {
-        if !answers {
+        if !answers || purpose == Purpose::Address {
             return LookupResult::Unclear(String::new());
+        }
+        if scenario.blind.is_some() {
+            return LookupResult::Empty;
         }
         let known_id = record.and_then(KeyRecord::done).map(|done| id_in(done.id.as_ref()));
         // Unlike a list, a request by id does not lag behind the CMS's own answer.

@@ -3,12 +3,13 @@
 use super::{
     ANONYMOUS, BOB, Scenario, Who,
     cms::{Effect, Fate, Write, resource},
-    hashed::{Hashed, NOW, PAST, Stored, TICK},
+    hashed::{Hashed, NOW, Stored, TICK},
     world::World,
 };
 use crate::ledger::{
-    Attempt, AttemptId, Change, Decision, Evidence, Incoming, KeyMetadata, KeyRecord, LeaseId, LookupBasis, LookupSpec,
-    Observation, Purpose, Question, SendOutcome, Situation, Viewer, decide,
+    Attempt, AttemptId, Change, Decision, Drift, Evidence, Incoming, KeyEnds, KeyMetadata, KeyRecord, LeaseId,
+    LookupBasis, LookupResult, LookupSpec, Observation, Purpose, Question, ResourceRef, SeenWrites, SendOutcome,
+    Situation, Trust, Viewer, decide,
 };
 
 /// What a gate is about to do. A record here is the one that the gate last read.
@@ -29,6 +30,7 @@ pub enum Phase {
     Claiming {
         who: Who,
         record: Option<Stored>,
+        was_absent: bool,
     },
     Sending {
         who: Who,
@@ -48,6 +50,7 @@ pub enum Phase {
 pub enum Heard {
     Created(usize),
     Refused,
+    Acknowledged,
     Nothing,
 }
 
@@ -69,24 +72,38 @@ impl World {
         let record = self.store.clone();
         evidence.keep_if_about(record.as_deref());
         let lookup = lookup(scenario, who);
-        let (caller, fingerprint) = (who.caller(), who.fingerprint());
+        let (caller, fingerprint, trust) = (who.caller(), who.fingerprint(), self.trust(scenario));
         let situation = Situation {
-            request: Incoming { caller, fingerprint, host: "", lookup: lookup.as_ref(), has_sent: false },
+            request: Incoming {
+                caller,
+                fingerprint,
+                host: "",
+                lookup: lookup.as_ref(),
+                has_sent: false,
+                arrived_at: NOW,
+                key_ends: KeyEnds::Never,
+                is_declared_retry: false,
+                has_other_alias: false,
+            },
             evidence: &evidence,
             policy: &scenario.policy,
-            deleted_at: if self.saw_delete { NOW } else { PAST },
+            trust,
+            writes: SeenWrites { deleted_at: self.saw_delete.then_some(NOW), ..SeenWrites::default() },
             now: NOW,
         };
         match (decide(record.as_deref(), &situation), record) {
-            (Decision::Send, record) if self.attempt(scenario, who).is_some() => {
-                return Phase::Claiming { who, record };
+            (Decision::Send { was_absent }, record) if self.attempt(scenario, who).is_some() => {
+                return Phase::Claiming { who, record, was_absent };
             }
             (Decision::Ask(question), record) => {
                 let spec = record.as_ref().map_or(&lookup, |record| &record.metadata.lookup);
                 let result = self.cms.ask(scenario, question, spec.as_ref(), record.as_deref(), cms_answers);
-                let seen = Observation { question, asked_at: NOW, result };
+                let seen = observation(question, result);
                 if let Some(record) = record {
-                    self.apply(Some(&record), record.note_recheck(&seen));
+                    self.apply(
+                        Some(&record),
+                        record.observe(record.last_send.attempt, &seen, &scenario.policy, &trust),
+                    );
                 }
                 evidence.add(seen);
                 return Phase::Deciding { who, evidence: Hashed::new(evidence) };
@@ -97,6 +114,7 @@ impl World {
                 }
             }
             (Decision::Update(change), Some(record)) => return updating(record, change),
+            (Decision::Free(_), Some(record)) => return updating(record, Change::Free),
             (Decision::Replay(replay), Some(record)) => self.replay(scenario, who, &record, &replay),
             _ => {}
         }
@@ -104,16 +122,21 @@ impl World {
     }
 
     /// The background task, or an operator's `reconcile`, looks an unknown key up.
-    pub fn sweep(&self, scenario: &Scenario) -> Option<Phase> {
+    pub fn sweep(&mut self, scenario: &Scenario) -> Option<Phase> {
         let record = self.store.clone()?;
         if record.unknown().is_none() || !record.can_look_up_in_background(&scenario.policy) {
             return None;
         }
         let question = Question { purpose: Purpose::Recover, viewer: Viewer::Gate };
         let result = self.cms.ask(scenario, question, record.metadata.lookup.as_ref(), Some(&record), true);
-        let seen = Observation { question, asked_at: NOW, result };
-        let change = record.reconcile(record.last_send.attempt, &seen, &scenario.policy, NOW);
+        let (seen, attempt, trust) = (observation(question, result), record.last_send.attempt, self.trust(scenario));
+        let record = self.update(record, |record| record.observe(attempt, &seen, &scenario.policy, &trust))?;
+        let change = record.reconcile(attempt, &seen, &scenario.policy, &trust, NOW);
         Some(updating(record, change))
+    }
+
+    fn trust(&self, scenario: &Scenario) -> Trust {
+        Trust { stalled_at: self.saw_stall.then_some(NOW), ..scenario.blind.unwrap_or_default() }
     }
 
     pub fn proceed(&mut self, scenario: &Scenario, phase: Phase) -> Option<Phase> {
@@ -125,7 +148,9 @@ impl World {
                 let change = next.map_or(Change::Free, |next| Change::Put(KeyRecord::clone(&next).into()));
                 self.apply(Some(&record), change);
             }
-            Phase::Claiming { who, record } => return Some(self.claim(scenario, who, record).unwrap_or_default()),
+            Phase::Claiming { who, record, was_absent } => {
+                return Some(self.claim(scenario, who, record, was_absent).unwrap_or_default());
+            }
             Phase::Concluding { who, record, attempt, heard } => self.conclude(scenario, who, record, attempt, heard),
             Phase::Idle | Phase::Sending { .. } => return None,
         }
@@ -145,6 +170,7 @@ impl World {
             Fate::Answered => (Effect::Shown, Heard::Created(same.unwrap_or(attempt))),
             Fate::AnswerLost => (Effect::Hidden, Heard::Nothing),
             Fate::RequestLost => (Effect::Nothing, Heard::Nothing),
+            Fate::Acknowledged => (Effect::Nothing, Heard::Acknowledged),
             Fate::Refused => (Effect::Nothing, Heard::Refused),
         };
         if same.is_none() && effect != Effect::Nothing {
@@ -154,8 +180,8 @@ impl World {
         Some(Phase::Concluding { who, record, attempt, heard })
     }
 
-    fn claim(&mut self, scenario: &Scenario, who: Who, from: Option<Stored>) -> Option<Phase> {
-        let (attempt, number) = (self.attempt(scenario, who)?, self.cms.writes.len());
+    fn claim(&mut self, scenario: &Scenario, who: Who, from: Option<Stored>, was_absent: bool) -> Option<Phase> {
+        let (attempt, number) = (Attempt { was_absent, ..self.attempt(scenario, who)? }, self.cms.writes.len());
         let claim = match &from {
             Some(record) => record.reclaim(attempt, NOW),
             None => KeyRecord::claim(metadata(scenario, who), attempt, NOW),
@@ -168,9 +194,12 @@ impl World {
         let outcome = match heard {
             Heard::Created(id) => SendOutcome::Created(resource(id, viewer)),
             Heard::Refused => SendOutcome::NotApplied(String::new()),
+            Heard::Acknowledged => SendOutcome::Acknowledged(String::new()),
             Heard::Nothing => SendOutcome::Unknown(String::new()),
         };
         let stored = self.update(claim, |record| record.conclude(attempt_id(attempt), outcome.clone(), NOW));
+        let is_last_send = stored.as_ref().is_some_and(|stored| stored.last_send.attempt == attempt_id(attempt));
+        self.monitor.is_acknowledged |= heard == Heard::Acknowledged && is_last_send;
         if let (Heard::Created(id), Some(stored)) = (heard, stored)
             && stored.answer_for(who.caller()) == Some(&resource(id, viewer).answer)
         {
@@ -186,7 +215,14 @@ impl World {
             return None;
         }
         let (caller, fingerprint) = (who.caller(), who.fingerprint());
-        Some(Attempt { id: attempt_id(number), caller, fingerprint, lease: LeaseId([0; 8]), timeout: TICK })
+        Some(Attempt {
+            id: attempt_id(number),
+            caller,
+            fingerprint,
+            lease: LeaseId([0; 8]),
+            timeout: TICK,
+            was_absent: false,
+        })
     }
 
     /// Stores the record of a new attempt, if the key's record is still `from`.
@@ -197,6 +233,10 @@ impl World {
         self.cms.writes.push(Write { who: ANONYMOUS, effect: Effect::Nothing, is_waived: false });
         self.store.clone()
     }
+}
+
+fn observation(question: Question, result: LookupResult<ResourceRef>) -> Observation {
+    Observation { question, asked_at: NOW, answered_at: NOW, result, drift: Drift::Unchanged }
 }
 
 fn updating(record: Stored, change: Change) -> Phase {

@@ -52,7 +52,7 @@ impl Stored {
                 claim.before.iter_mut().for_each(|(_, unknown)| blank(unknown));
             }
             State::Unknown(unknown) => blank(unknown),
-            State::Done(_) => {}
+            State::Done(done) => done.since = None,
         }
         Self::new(record)
     }
@@ -63,9 +63,9 @@ impl Stored {
             match &mut record.state {
                 State::InFlight(claim) => {
                     age(&mut claim.deadline, NOW);
-                    claim.before.iter_mut().for_each(|(_, unknown)| age(&mut unknown.settle_from, PAST));
+                    claim.before.iter_mut().for_each(|(_, unknown)| age_unknown(unknown));
                 }
-                State::Unknown(unknown) => age(&mut unknown.settle_from, PAST),
+                State::Unknown(unknown) => age_unknown(unknown),
                 State::Done(done) => age(&mut done.confirmed_at, PAST),
             }
         });
@@ -74,8 +74,18 @@ impl Stored {
 
 impl Hashed<Evidence> {
     pub fn age(&mut self) {
-        self.edit(|evidence| evidence.observations.iter_mut().for_each(|seen| age(&mut seen.asked_at, PAST)));
+        self.edit(|evidence| {
+            for seen in &mut evidence.observations {
+                age(&mut seen.asked_at, PAST);
+                seen.answered_at = seen.asked_at;
+            }
+        });
     }
+}
+
+fn age_unknown(unknown: &mut Unknown) {
+    let times = [&mut unknown.settle_from].into_iter().chain(&mut unknown.empty_since).chain(&mut unknown.stalled_at);
+    times.for_each(|time| age(time, PAST));
 }
 
 fn age(time: &mut Timestamp, floor: Timestamp) {

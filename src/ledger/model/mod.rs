@@ -16,7 +16,7 @@ use properties::Reachable;
 use stateright::{Checker, Model, Property};
 use world::World;
 
-use super::{Caller, Fingerprint, Policy};
+use super::{Caller, Fingerprint, Policy, Trust};
 
 const ALICE: Who = Who { caller: 1, body: 0 };
 const BOB: Who = Who { caller: 2, body: 1 };
@@ -39,6 +39,12 @@ struct Scenario {
     looks_up_by_body: bool,
     /// The CMS may show a resource only long after `settle`.
     outlasts_settle: bool,
+    /// The CMS may hold a write for any time, before a lookup has been empty or while it is seen to stall.
+    stalls: bool,
+    /// The CMS may call a write a success in an answer that cannot be used.
+    acknowledges: bool,
+    /// No query ever shows a resource, and the audit has got this far in noticing.
+    blind: Option<Trust>,
     deletes: bool,
     expires: bool,
     has_operator: bool,
@@ -64,6 +70,8 @@ enum Step {
     Lapse,
     Expire,
     Tick,
+    /// A tick at the end of which a query of the route times out.
+    Stall,
     Show(usize),
     Delete(usize),
     Adopt(usize),
@@ -90,7 +98,10 @@ impl Model for Scenario {
                     }
                     actions.push(Step::Sweep(gate));
                 }
-                Phase::Sending { .. } => actions.extend(Fate::ALL.map(|fate| Step::Send(gate, fate))),
+                Phase::Sending { .. } => {
+                    actions.extend(Fate::USUAL.map(|fate| Step::Send(gate, fate)));
+                    actions.extend(self.acknowledges.then_some(Step::Send(gate, Fate::Acknowledged)));
+                }
                 _ => actions.push(Step::Proceed(gate)),
             }
             // A crash at any other step leaves no trace.
@@ -98,6 +109,7 @@ impl Model for Scenario {
                 .extend(matches!(phase, Phase::Sending { .. } | Phase::Concluding { .. }).then_some(Step::Crash(gate)));
         }
         actions.extend([Step::Lapse, Step::Tick]);
+        actions.extend(self.stalls.then_some(Step::Stall));
         actions.extend(self.expires.then_some(Step::Expire));
         actions.extend(self.has_operator.then_some(Step::Release));
         for attempt in 0..world.cms.writes.len() {

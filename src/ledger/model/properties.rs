@@ -18,6 +18,8 @@ pub struct Monitor {
     /// The resource that callers have been told of, since the key was last free or adopted.
     pub told: Option<usize>,
     pub is_adopted: bool,
+    /// The store has taken the news that the CMS called the last send a success.
+    pub is_acknowledged: bool,
     broken_point: Option<u8>,
 }
 
@@ -42,7 +44,8 @@ impl Monitor {
     pub fn note_write(&mut self, record: Option<&KeyRecord>) {
         match record {
             Some(KeyRecord { state: State::InFlight(_), last_send: sender, .. }) => {
-                self.claimed |= 1 << sender.attempt.0[0]
+                self.claimed |= 1 << sender.attempt.0[0];
+                self.require(2, !self.is_acknowledged);
             }
             Some(_) => {}
             None => (self.told, self.is_adopted) = (None, false),
@@ -102,6 +105,7 @@ pub enum Reachable {
     DoneWithoutAnswer,
     CreateAfterWaiver,
     CreateAfterDelete,
+    Correction,
 }
 
 impl Reachable {
@@ -133,6 +137,12 @@ impl Reachable {
             Self::CreateAfterWaiver => Property::sometimes("a waived key is created again", |_, world: &World| {
                 is_made_by_second(world, true) && world.cms.writes[0].is_waived
             }),
+            Self::Correction => {
+                Property::sometimes("another body replaces one that was proven absent", |_, world: &World| {
+                    let is_freeing = |gate: &Phase| matches!(gate, Phase::Updating { record, next: None } if record.unknown().is_some());
+                    world.gates.iter().any(is_freeing)
+                })
+            }
             Self::CreateAfterDelete => {
                 Property::sometimes("a deleted resource is created again", |_, world: &World| {
                     is_made_by_second(world, true) && world.cms.writes[0].effect == Effect::Deleted

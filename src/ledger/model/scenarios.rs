@@ -1,7 +1,10 @@
 //! The kinds of route that are checked.
 
-use super::{Reachable, Scenario, hashed::TICK};
-use crate::ledger::{AbsentFor, OnAbsent, OnMismatch, Policy};
+use super::{
+    Reachable, Scenario,
+    hashed::{PAST, TICK},
+};
+use crate::ledger::{AbsentFor, OnAbsent, OnMismatch, Policy, Trust};
 
 fn plain(reachable: &[Reachable]) -> Scenario {
     let always = [Reachable::Race, Reachable::Replay, Reachable::LateAnswer, Reachable::CreateAfterRefusal];
@@ -20,7 +23,7 @@ fn without_a_lookup_only_an_operator_or_expiry_settles_a_key() {
 
 #[test]
 fn a_resend_waits_for_settle_and_for_the_senders_own_lookup() {
-    Scenario { policy: resending(), most_claims: 3, ..plain(&[Reachable::Recovery, Reachable::Resend]) }.check();
+    Scenario { policy: resending(), ..plain(&[Reachable::Recovery, Reachable::Resend]) }.check();
 }
 
 #[test]
@@ -44,7 +47,7 @@ fn an_alias_that_the_cms_rewrites_is_never_resent() {
 #[test]
 fn a_request_that_the_first_lookup_would_miss_is_not_sent_in_its_place() {
     let policy = Policy { absent_for: AbsentFor::AnyCaller, ..resending() };
-    Scenario { policy, looks_up_by_body: true, most_claims: 3, ..plain(&[Reachable::Resend]) }.check();
+    Scenario { policy, looks_up_by_body: true, ..plain(&[Reachable::Resend, Reachable::Correction]) }.check();
 }
 
 #[test]
@@ -57,4 +60,22 @@ fn a_deleted_record_is_created_again_once() {
 fn a_cms_that_deduplicates_gets_resends_and_its_key_stays_taken() {
     let policy = Policy { destination_deduplicates: true, ..Policy::default() };
     Scenario { policy, ..plain(&[Reachable::Resend]) }.check();
+}
+
+#[test]
+fn a_stall_starts_settle_again() {
+    Scenario { policy: resending(), stalls: true, ..plain(&[Reachable::Recovery, Reachable::Resend]) }.check();
+}
+
+#[test]
+fn what_the_cms_called_a_success_is_not_sent_again() {
+    Scenario { policy: resending(), acknowledges: true, ..plain(&[Reachable::Resend]) }.check();
+}
+
+#[test]
+fn blind_queries_neither_resend_nor_free_once_an_audit_has_missed() {
+    let policy = Policy { recheck_after: Some(TICK / 2), on_mismatch: OnMismatch::Reject, ..resending() };
+    Scenario { policy, blind: Some(Trust { is_blind: true, ..Trust::default() }), ..plain(&[]) }.check();
+    let suspected = Trust { lookup_missed_at: Some(PAST), ..Trust::default() };
+    Scenario { policy: Policy { recheck_after: None, ..policy }, blind: Some(suspected), ..plain(&[]) }.check();
 }

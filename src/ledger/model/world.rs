@@ -16,6 +16,8 @@ pub struct World {
     pub cms: Cms,
     /// A DELETE passed through during this tick.
     pub saw_delete: bool,
+    /// A query timed out at the start of this tick.
+    pub saw_stall: bool,
     pub monitor: Monitor,
 }
 
@@ -42,7 +44,8 @@ impl World {
                 self.monitor.told = None;
                 self.monitor.is_adopted = true;
             }
-            Step::Tick => self.tick(scenario)?,
+            Step::Tick => self.tick(scenario, false)?,
+            Step::Stall => self.tick(scenario, true)?,
             Step::Show(id) => self.cms.writes[id].effect = Effect::Shown,
             Step::Delete(id) => {
                 (self.cms.writes[id].effect, self.saw_delete) = (Effect::Deleted, true);
@@ -120,8 +123,11 @@ impl World {
         self.gates.sort();
     }
 
-    fn tick(&mut self, scenario: &Scenario) -> Option<()> {
-        if !scenario.outlasts_settle && self.cms.resources().any(|id| self.cms.is_hidden(id)) {
+    fn tick(&mut self, scenario: &Scenario, is_stall: bool) -> Option<()> {
+        let was_empty =
+            self.store.as_ref().and_then(|record| record.unknown()).is_some_and(|it| it.empty_since.is_some());
+        let may_hold_writes = scenario.outlasts_settle || is_stall || (scenario.stalls && !was_empty);
+        if !may_hold_writes && self.cms.resources().any(|id| self.cms.is_hidden(id)) {
             return None;
         }
         self.records().for_each(Stored::age);
@@ -133,7 +139,7 @@ impl World {
                 _ => {}
             }
         }
-        self.saw_delete = false;
+        (self.saw_delete, self.saw_stall) = (false, is_stall);
         Some(())
     }
 

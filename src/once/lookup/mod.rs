@@ -1,27 +1,37 @@
 //! Asks the CMS about one key, and reads what its answer shows.
 
+mod cache;
+mod created;
 mod outgoing;
 pub(super) mod spec;
 mod trial;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use cache::BusterIsHarmless;
+pub use created::CreatedResource;
 
 use super::answer::read_limit;
 use crate::{
     config::{AnswerShape, LookupPlan, LookupReply, OncePlan, Query, SharedConfig},
     document::{Field, FieldPath, Json},
-    ledger::{Key, KeyMetadata, LookupResult, LookupSpec, Purpose, Resource, ResourceRef, StoredAnswer, host_name},
+    ledger::{
+        Drift, Key, KeyMetadata, KeyRecord, LookupResult, LookupSpec, Purpose, Resource, ResourceRef, StoredAnswer,
+        host_name,
+    },
     request::Head,
-    telemetry::metrics,
     template::{Source, Values},
     upstream::{Answer, Upstream},
 };
 
+/// A list of this length may have a further page.
+const SMALLEST_PAGE: usize = 10;
+
 pub struct LookupClient {
     config: SharedConfig,
     upstream: Arc<Upstream>,
+    buster_is_harmless: BusterIsHarmless,
 }
 
 #[derive(Clone, Copy)]
@@ -31,6 +41,8 @@ pub struct LookupRequest<'a> {
     pub metadata: &'a KeyMetadata,
     /// The resource's id, once the key is done.
     pub id: Option<&'a str>,
+    /// What a query by id or by address compares its answer with.
+    pub created: Option<&'a CreatedResource>,
     /// The request whose credentials are used; `None` for the gate's own.
     pub credentials: Option<&'a Head>,
 }
@@ -42,36 +54,50 @@ struct Listing {
     resources: Vec<Json>,
 }
 
+impl<'a> LookupRequest<'a> {
+    pub fn about(plan: &'a OncePlan, key: Key, record: &'a KeyRecord, credentials: Option<&'a Head>) -> Self {
+        let id = record.done().and_then(|done| done.id.as_deref());
+        Self { plan, key, metadata: &record.metadata, id, created: None, credentials }
+    }
+}
+
 impl LookupClient {
     pub fn new(config: SharedConfig, upstream: Arc<Upstream>) -> Self {
-        Self { config, upstream }
+        Self { config, upstream, buster_is_harmless: BusterIsHarmless::default() }
     }
 
-    pub(super) async fn ask(&self, request: LookupRequest<'_>, purpose: Purpose) -> LookupResult<ResourceRef> {
-        if purpose == Purpose::Recheck {
-            return self.recheck(request).await;
-        }
-        let result = self.look_up(request, purpose).await;
-        let label = match result {
-            LookupResult::Found(_) => "found",
-            LookupResult::Empty => "absent",
-            _ => "cannot_tell",
+    pub(super) async fn ask(&self, request: LookupRequest<'_>, purpose: Purpose) -> (LookupResult<ResourceRef>, Drift) {
+        let body = match purpose {
+            Purpose::Recheck => self.recheck(request).await,
+            Purpose::Address => self.ask_address(request).await,
+            _ => return (self.look_up(request, purpose).await, Drift::Unchanged),
         };
-        metrics::LOOKUPS.with_label_values(&[request.plan.name.as_str(), label]).inc();
-        result
+        let mut drift = Drift::Unchanged;
+        let result = body.and_then(|body| {
+            drift = request.created.map(|created| created.drift(&body, request.id)).unwrap_or_default();
+            let answer = StoredAnswer::of_url(200, None);
+            LookupResult::Found(ResourceRef { url: None, id: request.id.map(str::to_owned), answer })
+        });
+        (result, drift)
+    }
+
+    pub(super) fn timeout(&self, plan: &OncePlan) -> Duration {
+        plan.query_timeout.min(self.upstream.timeout())
     }
 
     async fn look_up(&self, request: LookupRequest<'_>, purpose: Purpose) -> LookupResult<ResourceRef> {
         let (Some(lookup), Some(spec)) = (&request.plan.lookup, &request.metadata.lookup) else {
             return LookupResult::Unclear("this key has no lookup".into());
         };
-        let result = self.run(request, &lookup.query, &spec.get).await.and_then(|Listing { body, resources }| {
-            pick(request, lookup, spec, resources, purpose).and_then(|found| describe(request, lookup, &body, &found))
-        });
+        let result =
+            self.run(request, purpose, &lookup.query, &spec.get).await.and_then(|Listing { body, resources }| {
+                pick(request, lookup, spec, resources, purpose)
+                    .and_then(|found| describe(request, lookup, &body, &found))
+            });
         if result == LookupResult::Empty && purpose == Purpose::Recover {
             // The targets were stored with the key, and their answers have the lookup's shape.
             for target in &spec.also_absent {
-                if self.run(request, &lookup.query, target).await != LookupResult::Empty {
+                if self.run(request, purpose, &lookup.query, target).await != LookupResult::Empty {
                     return LookupResult::Unclear(
                         "the lookup found nothing, but another record may own the alias".into(),
                     );
@@ -81,30 +107,45 @@ impl LookupClient {
         result
     }
 
-    /// The result is `Empty` if the resource is gone.
-    async fn recheck(&self, request: LookupRequest<'_>) -> LookupResult<ResourceRef> {
+    async fn recheck(&self, request: LookupRequest<'_>) -> LookupResult<Json> {
         let Some(query) = &request.plan.recheck else {
             return LookupResult::Unclear("the route has no recheck".into());
         };
         let Some(target) = query.get.render_target(&request) else {
             return LookupResult::Unclear("a value for the recheck is missing".into());
         };
-        self.run(request, query, &target).await.and_then(|Listing { body, .. }| {
-            if is_gone(query, &body, &request) {
-                return LookupResult::Empty;
+        self.ask_by_id(request, Purpose::Recheck, query, &target).await
+    }
+
+    async fn ask_address(&self, request: LookupRequest<'_>) -> LookupResult<Json> {
+        let Some(created @ CreatedResource { address: Some(target), .. }) = request.created else {
+            return LookupResult::Unclear("the CMS gave no address for the record".into());
+        };
+        match self.ask_by_id(request, Purpose::Address, &request.plan.by_address, target).await {
+            LookupResult::Empty if !created.address_has_id(request.id) => {
+                LookupResult::Unclear("the record's address may be one that only shows it once it is published".into())
             }
-            let answer = StoredAnswer::json(200, body.bytes().clone());
-            LookupResult::Found(ResourceRef { url: None, id: request.id.map(str::to_owned), answer })
+            result => result,
+        }
+    }
+
+    /// The result is `Empty` if the resource is gone.
+    async fn ask_by_id(
+        &self,
+        request: LookupRequest<'_>,
+        purpose: Purpose,
+        query: &Query,
+        target: &str,
+    ) -> LookupResult<Json> {
+        self.run(request, purpose, query, target).await.and_then(|Listing { body, .. }| {
+            if is_gone(query, &body, &request) { LookupResult::Empty } else { LookupResult::Found(body) }
         })
     }
 
-    async fn run(&self, request: LookupRequest<'_>, query: &Query, target: &str) -> LookupResult<Listing> {
-        let timeout = request.plan.query_timeout.min(self.upstream.timeout());
+    async fn fetch(&self, request: LookupRequest<'_>, target: &str) -> Result<Answer, String> {
         let limit = read_limit(&self.config.load());
-        match self.upstream.send(&outgoing::build(request, target), timeout, limit).await {
-            Ok(answer) => read(query, &answer.decompressed(limit)),
-            Err(cause) => LookupResult::Unavailable(format!("the lookup failed: {cause}")),
-        }
+        let sent = self.upstream.send(&outgoing::build(request, target), self.timeout(request.plan), limit).await;
+        sent.map(|answer| answer.decompressed(limit)).map_err(|error| error.to_string())
     }
 }
 
@@ -151,6 +192,18 @@ fn pick(
     purpose: Purpose,
 ) -> LookupResult<Json> {
     let id_of = |resource: &Json| lookup.id.render(&(FoundValues(resource), request));
+    let listed = resources.len();
+    resources.retain(|resource| id_of(resource).is_none_or(|id| !spec.except_ids.contains(&id)));
+    if resources.is_empty() && listed >= SMALLEST_PAGE {
+        return LookupResult::Unclear("the lookup shows a whole page of this key's earlier records".into());
+    }
+    if purpose != Purpose::Recover {
+        // A resource in the trash must not stand in the way of its successor.
+        resources.retain(|resource| !is_gone(&lookup.query, resource, &request));
+    }
+    if resources.is_empty() {
+        return LookupResult::Empty;
+    }
     // Once the key is done, the resource with its id is ours even if it has been edited and no longer verifies.
     if request.id.is_some() && resources.iter().all(|resource| id_of(resource).is_some()) {
         let is_ours = |resource: &Json| spec.is_match(resource) && id_of(resource).as_deref() == request.id;
@@ -159,11 +212,7 @@ fn pick(
             None => LookupResult::Unclear("the lookup shows only other records".into()),
         };
     }
-    if purpose == Purpose::BeforeCreate {
-        // A resource in the trash must not stand in the way of its successor.
-        resources.retain(|resource| !is_gone(&lookup.query, resource, &request));
-    }
-    spec.pick(resources)
+    if purpose == Purpose::BeforeCreate { spec.pick_existing(resources) } else { spec.pick(resources) }
 }
 
 fn describe(request: LookupRequest, lookup: &LookupPlan, body: &Json, resource: &Json) -> LookupResult<ResourceRef> {

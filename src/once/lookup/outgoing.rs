@@ -66,7 +66,7 @@ fn with_query_credentials(target: &str, head: &Head) -> String {
 }
 
 /// A parameter that the lookup sets itself is never replaced. Name and value must be percent-encoded.
-fn add_parameter(target: &mut String, name: &str, value: &str) {
+pub fn add_parameter(target: &mut String, name: &str, value: &str) {
     if target.split(['?', '&']).skip(1).all(|pair| pair.split('=').next() != Some(name)) {
         let separator = if target.contains('?') { '&' } else { '?' };
         target.push_str(&format!("{separator}{name}={value}"));

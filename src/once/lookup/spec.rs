@@ -16,7 +16,10 @@ pub fn for_own_resource(request: &GuardedRequest) -> Option<LookupSpec> {
     for query in &lookup.also_absent {
         spec.also_absent.push(query.get.render_target(&values)?);
     }
-    match basis(request, lookup, &spec).is_conclusive() {
+    let basis = basis(request, lookup, &spec);
+    // A resource with this key's stamp is ours, whatever else it has.
+    spec.compares_nothing &= basis.stamp != StampUse::Matched || request.stamped().is_none();
+    match basis.is_conclusive() {
         Ok(()) => spec.conclusive = true,
         Err(doubt) => spec.doubt = Some(doubt.to_string()),
     }
@@ -42,7 +45,8 @@ fn render(query: &Query, fold_case: bool, values: &impl Values) -> Option<Lookup
         }
     }
     let (get, verify) = (query.get.render_target(values)?, render_checks(&query.verify, values));
-    Some(LookupSpec { get, matches, verify, ..LookupSpec::default() })
+    let compares_nothing = !query.verify.is_empty() && verify.is_empty();
+    Some(LookupSpec { get, matches, verify, compares_nothing, ..LookupSpec::default() })
 }
 
 /// Gathers the facts from which the ledger judges whether the lookup is conclusive.

@@ -33,8 +33,9 @@ impl LookupClient {
             ..KeyMetadata::default()
         };
         let credentials = if plan.policy.has_own_credentials { None } else { Some(head) };
-        let request = LookupRequest { plan, key: Key([0; 32]), metadata: &metadata, id: None, credentials };
-        Some((get, self.ask(request, Purpose::Recover).await))
+        let request =
+            LookupRequest { plan, key: Key([0; 32]), metadata: &metadata, id: None, created: None, credentials };
+        Some((get, self.ask(request, Purpose::Recover).await.0))
     }
 }
 

@@ -27,12 +27,14 @@ pub fn claim(route: &str, alias: &str) -> KeyRecord {
         idempotency_key: "k".into(),
         lookup: None,
         retention_ms: None,
+        binding: None,
     };
     let attempt = Attempt {
         id: AttemptId(fastrand::u64(..).to_be_bytes()),
         caller: Caller([1; 32]),
         fingerprint: Fingerprint([2; 32]),
         lease: LeaseId([3; 8]),
+        was_absent: false,
         timeout: Duration::from_secs(120),
     };
     KeyRecord::claim(metadata, attempt, Timestamp(1_000))

@@ -30,7 +30,7 @@ routes:
 pub fn body(input: &[u8]) {
     let (field, headers, sent) = parse_message(input);
     let Ok(field) = String::from_utf8_lossy(field).parse::<FieldPath>() else { return };
-    Json::parse_after_noise(&sent);
+    let _ = Json::parse_after_noise(&sent);
     let request = Request::new(Head::new(Method::POST, b"/", headers), sent, LIMIT);
     let source = Source::Body(field.clone());
     request.get(&source);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::{
-    ledger::{Evidence, Incoming, Key, KeyRecord, Policy, Situation, Timestamp, decide},
+    ledger::{Evidence, Incoming, Key, KeyEnds, KeyRecord, Policy, SeenWrites, Situation, Timestamp, Trust, decide},
     store::{
         decode_record, encode_record,
         transfer::{Decoder, Encoder, Header, InvalidExport, Item},
@@ -47,9 +47,22 @@ fn exercise_record(record: &KeyRecord) {
 
     let (now, caller) = (record.created_at, record.last_send.caller);
     let policy = Policy { has_lookup: true, recheck_after: Some(Duration::ZERO), ..Policy::default() };
-    let request =
-        Incoming { caller, fingerprint: record.last_send.fingerprint, host: "", lookup: None, has_sent: false };
-    decide(Some(record), &Situation { request, evidence: &Evidence::default(), policy: &policy, deleted_at: now, now });
+    let request = Incoming {
+        caller,
+        fingerprint: record.last_send.fingerprint,
+        host: "",
+        lookup: None,
+        has_sent: false,
+        arrived_at: now,
+        key_ends: KeyEnds::Changed,
+        is_declared_retry: false,
+        has_other_alias: false,
+    };
+    let writes = SeenWrites { deleted_at: Some(now), ..SeenWrites::default() };
+    decide(
+        Some(record),
+        &Situation { request, evidence: &Evidence::default(), policy: &policy, trust: Trust::default(), writes, now },
+    );
     let _ = (record.lapse(now), record.book_lookup(now), record.adopt("/a", None, now), now.to_string());
     record.answer_for(caller).map(|answer| answer.header_map());
 }

@@ -1,0 +1,91 @@
+//! Puts the ledger's questions to the CMS, and keeps what the answers say about the key and its route.
+
+use super::{
+    Engine, GuardedRequest,
+    lookup::{CreatedResource, LookupRequest},
+    progress::Progress,
+};
+use crate::{
+    config::OncePlan,
+    failpoint::failpoint,
+    ledger::{Key, KeyRecord, LookupResult, Observation, Purpose, Question, Trust, Viewer},
+    store::Result,
+    telemetry::metrics,
+};
+
+impl Engine {
+    pub(super) async fn ask(
+        &self,
+        request: &GuardedRequest,
+        record: Option<KeyRecord>,
+        question: Question,
+        progress: &mut Progress<'_>,
+    ) {
+        let (plan, key) = (&*request.plan, progress.location.key);
+        let credentials = (question.viewer != Viewer::Gate).then_some(&request.request.head);
+        let is_by_id = matches!(question.purpose, Purpose::Recheck | Purpose::Address);
+        let seen = match &record {
+            Some(record) => {
+                let created = is_by_id.then(|| CreatedResource::new(&request.request, record));
+                let query = LookupRequest::about(plan, key, record, credentials);
+                self.observe(LookupRequest { created: created.as_ref(), ..query }, question).await
+            }
+            None => {
+                let metadata = &progress.new_metadata(request, request.lookup_before_create());
+                self.observe(LookupRequest { plan, key, metadata, id: None, created: None, credentials }, question)
+                    .await
+            }
+        };
+        if !is_by_id {
+            count_lookup(plan, &seen);
+        }
+        failpoint("recovery.looked_up");
+
+        // A lookup that only corroborates a recheck finds nothing new.
+        let is_replay = record.as_ref().is_some_and(|record| record.answer_for(request.identity.caller).is_some());
+        progress.has_found |= !is_by_id && !is_replay && seen.is_found();
+        if let Some(record) = record {
+            // If this is not stored, the next repeat asks again, and `settle` starts later.
+            let _ = self.store_observation(plan, key, record, &seen).await;
+        }
+        progress.evidence.add(seen);
+    }
+
+    /// Asks one question. Every query of a route goes through here, so that each stall is noticed.
+    pub(super) async fn observe(&self, query: LookupRequest<'_>, question: Question) -> Observation {
+        let asked_at = self.records.now();
+        let (result, drift) = self.lookups.ask(query, question.purpose).await;
+        let seen = Observation { question, asked_at, answered_at: self.records.now(), result, drift };
+        let has_timed_out = seen.answered_at.since(asked_at) >= self.lookups.timeout(query.plan);
+        if has_timed_out || seen.is_slow(&query.plan.policy) {
+            self.audits.note_stall(query.plan, seen.answered_at);
+        }
+        seen
+    }
+
+    pub(super) async fn store_observation(
+        &self,
+        plan: &OncePlan,
+        key: Key,
+        record: KeyRecord,
+        seen: &Observation,
+    ) -> Result<Option<KeyRecord>> {
+        let (attempt, trust) = (record.last_send.attempt, self.audits.trust(plan, key));
+        self.records.update(key, record, |record| record.observe(attempt, seen, &plan.policy, &trust)).await
+    }
+
+    /// How far the route's queries can be believed. An audit stores its verdict before it closes, so it is read last.
+    pub(super) async fn trust(&self, plan: &OncePlan, key: Key) -> Result<Trust> {
+        let of_this_gate = self.audits.trust(plan, key);
+        Ok(Trust { is_blind: !self.verdicts_of(plan).await?.is_empty(), ..of_this_gate })
+    }
+}
+
+pub fn count_lookup(plan: &OncePlan, seen: &Observation) {
+    let label = match seen.result {
+        LookupResult::Found(_) => "found",
+        LookupResult::Empty => "absent",
+        _ => "cannot_tell",
+    };
+    metrics::LOOKUPS.with_label_values(&[plan.name.as_str(), label]).inc();
+}
