@@ -25,6 +25,22 @@ async fn explain_gives_the_key_that_the_gate_uses_and_hides_credentials() {
 }
 
 #[tokio::test]
+async fn explain_shows_what_verify_compares_and_what_it_skips() {
+    let verify = "{ title: '{body.title}', tags.*: '{body.data.tags.*}', meta: { members: '{body.data}' } }";
+    let config = articles_with(&format!("lookup: {{ get: '/articles?alias={{alias}}', verify: {verify} }}"));
+    let body = r#"{"alias": "a", "data": {"title": "Hello", "tags": [1, 2]}}"#;
+    let arguments = ["explain", "--config", "oncegate.yaml", "POST", "/articles", "--body", "body.json", "--json"];
+    let facts = Gate::to("http://cms").config(config).file("body.json", body).run(&arguments).await.json();
+    assert_eq!(facts["match"], json!(["alias is `a`, from {alias}"]));
+    let expected = [
+        "meta.title is absent or `Hello`, from {body.data}",
+        "tags.* includes `1` and `2`, from {body.data.tags.*}",
+        "title is skipped, since the request lacks {body.title}",
+    ];
+    assert_eq!(facts["verify"], json!(expected));
+}
+
+#[tokio::test]
 async fn explain_says_why_a_request_is_not_guarded_or_is_refused() {
     let explain = async |method, path| {
         run(&mut oncegate(&["explain", "--upstream", "http://cms", "--path", "/articles", method, path]))

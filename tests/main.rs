@@ -8,6 +8,7 @@ mod admin;
 mod chaos;
 #[cfg(debug_assertions)]
 mod crash_points;
+mod dead_rules;
 mod demo;
 mod durability;
 mod explain;

@@ -11,8 +11,8 @@ use crate::{
     ledger::LookupResult,
     once::LookupClient,
     request::Head,
-    server::refuse_orphaned_keys,
-    store::{self, Location},
+    server::{StartError, moved_requests, refuse_orphaned_keys},
+    store::{self, Location, SharedStore},
     upstream::Upstream,
 };
 
@@ -96,12 +96,18 @@ async fn check_store(config: &Config) -> CheckResult {
         Ok(store) => store,
         Err(error) => return CheckResult::Failed(error.to_string()),
     };
-    let counts = refuse_orphaned_keys(&store, config).await;
+    let result = check_keys(&store, config).await;
     store.close().await;
-    match counts {
-        Ok(counts) => CheckResult::Passed(format!("it opens, and holds {} keys", counts.values().sum::<u64>())),
-        Err(error) => CheckResult::Failed(error.to_string()),
+    result.unwrap_or_else(|error| CheckResult::Failed(error.to_string()))
+}
+
+async fn check_keys(store: &SharedStore, config: &Config) -> std::result::Result<CheckResult, StartError> {
+    let counts = refuse_orphaned_keys(store, config).await?;
+    let warnings = moved_requests(store, config, None, &counts).await?;
+    if warnings.is_empty() {
+        return Ok(CheckResult::Passed(format!("it opens, and holds {} keys", counts.values().sum::<u64>())));
     }
+    Ok(CheckResult::Inconclusive(warnings.join(" Also, ")))
 }
 
 /// Removes the directory again, because one that is created now could belong to another user than the gate's.

@@ -17,9 +17,9 @@ use super::{
     terminal::{print_json, printable},
 };
 use crate::{
-    config::{Action, Config, OnMissingKey, OncePlan, WebhookPlan},
+    config::{Action, Config, Expectations, OnMissingKey, OncePlan, WebhookPlan},
     document::Json,
-    ledger::OnAbsent,
+    ledger::{Check, Compare, OnAbsent},
     once::{GuardedRequest, identify},
     problem::{Code, Problem},
     request::{Credentials, Head, Methods, Request},
@@ -96,6 +96,39 @@ fn read_body(file: &Path) -> Result<Vec<u8>> {
     read.map_err(|error| CliError::Usage(format!("cannot read the body {}: {error}", file.display())))
 }
 
+/// Says for each of the `expectations` what the record must show, or why that is not checked for this request.
+fn comparisons(expectations: &Expectations, checks: &[Check]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (field, expect) in expectations {
+        // `members` makes a check for each member of its field.
+        let depth = field.steps().len() + usize::from(expect.compare == Compare::EqualIfShown);
+        let is_own =
+            |check: &&Check| check.field.steps().len() == depth && check.field.steps().starts_with(field.steps());
+        let before = lines.len();
+        lines.extend(checks.iter().filter(is_own).map(|check| format!("{}, from {}", describe(check), expect.value)));
+        if lines.len() == before {
+            let condition = expect.condition.as_ref().map(|condition| format!(" or {condition}")).unwrap_or_default();
+            lines.push(format!("{field} is skipped, since the request lacks {}{condition}", expect.value));
+        }
+    }
+    lines
+}
+
+fn describe(check: &Check) -> String {
+    let (verb, joint) = match check.compare {
+        Compare::Equal if check.field.is_plural() => ("includes", " and "),
+        Compare::Equal => ("is", " and "),
+        Compare::Caseless => ("is, in any case,", " and "),
+        Compare::EqualIfShown => ("is absent or", " and "),
+        Compare::Contains => ("contains", " and "),
+        Compare::Slug => ("has the letters and digits", " and "),
+        Compare::Html => ("has the words, links and images", " and "),
+        Compare::AnyOf => ("is", " or "),
+    };
+    let show = |text: &String| if text.starts_with("blake3:") { "(a long text)".into() } else { format!("`{text}`") };
+    format!("{} {verb} {}", check.field, check.expected.iter().map(show).collect::<Vec<_>>().join(joint))
+}
+
 impl Explanation {
     fn add(&mut self, name: &str, value: impl Into<Value>) {
         self.0.insert(name.to_owned(), value.into());
@@ -167,6 +200,16 @@ impl Explanation {
             Some(_) => format!("looked up; if not found {settle} later, a repeat is sent again"),
         };
         self.add("lookup", guarded.lookup().map(|lookup| format!("GET {}", lookup.get)));
+        if let (Some(plan), Some(lookup)) = (&guarded.plan.lookup, guarded.lookup()) {
+            self.add("match", comparisons(&plan.query.matches, &lookup.matches));
+            self.add("verify", comparisons(&plan.query.verify, &lookup.verify));
+            if let (Some(query), Some(existing)) = (&plan.existing, guarded.lookup_before_create())
+                && existing != *lookup
+            {
+                self.add("existing", format!("GET {}", existing.get));
+                self.add("existing_verify", comparisons(&query.verify, &existing.verify));
+            }
+        }
         self.add("after_lost_answer", after_lost_answer);
         if let Some(doubt) = guarded.lookup().and_then(|lookup| lookup.doubt.clone()) {
             self.add("no_proof_because", doubt);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::serde_helpers::TextOrMap;
+use super::{pasted, serde_helpers::TextOrMap};
 use crate::{document::FieldPath, ledger::Compare, template::Template};
 
 pub type Expectations = BTreeMap<FieldPath, Expect>;
@@ -48,11 +48,17 @@ impl TryFrom<TextOrMap<String, Comparison>> for Expect {
 
     fn try_from(written: TextOrMap<String, Comparison>) -> Result<Self, String> {
         let Comparison { equals, contains, slug, html, members, or: alternatives, condition } = match written {
-            TextOrMap::Text(text) => Comparison { equals: Some(text.parse()?), ..Comparison::default() },
+            TextOrMap::Text(text) => {
+                pasted::check_template(&text)?;
+                Comparison { equals: Some(text.parse()?), ..Comparison::default() }
+            }
             TextOrMap::Map(comparison) => comparison,
         };
         if equals.is_none() && !alternatives.is_empty() {
             return Err("`or` goes only with `equals`".into());
+        }
+        if alternatives.iter().any(|text| text.parse::<Template>().is_ok_and(|it| it.sources().next().is_some())) {
+            return Err("`or` takes plain text; for the first value that is present, write \"{a|b}\"".into());
         }
         let given = [
             (if alternatives.is_empty() { Compare::Equal } else { Compare::AnyOf }, equals),

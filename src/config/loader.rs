@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::{
     Config, ConfigError, Preset,
     shorthands::expand_routes,
-    validate::validate,
+    validate::{hidden_routes, validate},
     yaml::{self, Diagnostic, Node, Value},
 };
 
@@ -49,6 +49,16 @@ impl ConfigLoader {
         });
         let errors = config.iter().flat_map(|config| validate(config).0);
         diagnostics.extend(errors.filter_map(|(path, message)| root.diagnostic_at(&path, message)));
+        // A rule with an error has lost that setting, and would seem to match more than its writer meant.
+        if let Some(config) = &config
+            && diagnostics.is_empty()
+        {
+            for (index, message) in hidden_routes(config) {
+                // Taking the place of a route that a preset or a flag adds is what a route of one's own is for.
+                let rules = root.child("routes").and_then(|routes| routes.child(&index.to_string())?.child("match"));
+                diagnostics.extend(rules.filter(|rules| rules.is_from(name)).map(|rules| rules.diagnostic(message)));
+            }
+        }
         yaml::sort_and_dedup(&mut diagnostics);
         match config {
             Some(config) if diagnostics.is_empty() => Ok(config.compile()),

@@ -1,11 +1,13 @@
 //! YAML in, a compiled plan for each route out.
 
+mod coverage;
 mod defaults;
 mod digest;
 mod expect;
 mod loader;
 mod lookup;
 mod once;
+mod pasted;
 mod plan;
 mod presets;
 #[cfg(test)]
@@ -28,6 +30,7 @@ mod yaml;
 
 use std::{path::PathBuf, sync::Arc};
 
+pub use coverage::RouteTable;
 pub use expect::Expectations;
 pub use loader::{ConfigLoader, Override, read_setting};
 pub use lookup::{Condition, LookupReply, Stamp};
@@ -38,7 +41,7 @@ pub use plan::{Action, AnswerPlan, AnswerShape, KeyPlan, LookupPlan, OncePlan, Q
 pub use presets::Preset;
 pub use route::Retry;
 use route::{ActionSettings, RouteSettings};
-pub use rule::{PathPattern, Rule, Segment};
+pub use rule::{Host, PathPattern, Rule, Segment};
 pub use scalars::{Address, HumanDuration, Regex, Retention, Secret, Size};
 pub use schema::schema;
 pub use settings::{AdminSettings, Config, Limits, Mode, StoreSettings, UpstreamSettings};

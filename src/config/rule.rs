@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Regex, scalars::text_setting, serde_helpers::OneOrMany};
+use super::{Regex, pasted, scalars::text_setting, serde_helpers::OneOrMany};
 use crate::template::Choice;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -23,7 +23,7 @@ pub struct Rule {
     #[serde(default)]
     pub captures: BTreeMap<String, Regex>,
     /// The host name, without a port.
-    pub host: Option<String>,
+    pub host: Option<Host>,
     /// Parameters that must have these values. A value that starts with `/` is compared as a path.
     #[serde(default)]
     pub query: BTreeMap<String, String>,
@@ -41,6 +41,10 @@ pub struct Rule {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Method(pub http::Method);
 
+/// A host name or an IP address, perhaps with a port.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host(pub String);
+
 #[derive(Clone, Debug)]
 pub struct PathPattern {
     written: String,
@@ -57,7 +61,7 @@ pub enum Segment {
     Rest(String),
 }
 
-text_setting!(Method, PathPattern);
+text_setting!(Method, Host, PathPattern);
 
 impl Rule {
     pub fn has_capture(&self, name: &str) -> bool {
@@ -83,6 +87,9 @@ impl FromStr for PathPattern {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
+        if !text.contains("://") {
+            pasted::IN_PATH.check(text)?;
+        }
         if !text.starts_with('/') {
             return Err("start the path with `/`, and leave out the scheme and host");
         }
@@ -119,6 +126,33 @@ fn segment(text: &str) -> Result<Segment, &'static str> {
 impl fmt::Display for PathPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.written)
+    }
+}
+
+impl FromStr for Host {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let name = crate::ledger::host_name(text);
+        let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let address = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        if text.contains('/') {
+            Err("write the host name alone, such as cms.example, without a scheme or a path")
+        } else if text.contains('*') || text.starts_with(['.', '~']) || text == "_" {
+            Err("a host takes no wildcard; give each host a rule of its own, or leave `host` out for any")
+        } else if !text.is_ascii() {
+            Err("write the name as clients send it, in its xn-- form")
+        } else if is_name || address.is_some_and(|address| address.parse::<std::net::Ipv6Addr>().is_ok()) {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err("write one host name, such as cms.example, or an address, such as 10.0.0.1 or [::1]")
+        }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::{borrow::Cow, fmt, net::SocketAddr, str::FromStr, time::Duration};
 
+use regex_syntax::hir::{Class, Hir, HirKind};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
+use super::pasted;
 use crate::{
     document::FieldPath,
     template::{Choice, Source, Template},
@@ -229,12 +231,30 @@ impl Regex {
     pub fn matches(&self, text: &str) -> bool {
         self.anchored.is_match(text)
     }
+
+    /// Whether every text that fits has a capital letter.
+    pub fn needs_capital(&self) -> bool {
+        regex_syntax::parse(&self.written).is_ok_and(|expression| needs_capital(&expression))
+    }
+}
+
+fn needs_capital(expression: &Hir) -> bool {
+    match expression.kind() {
+        HirKind::Literal(literal) => literal.0.iter().any(u8::is_ascii_uppercase),
+        HirKind::Class(Class::Unicode(class)) => class.iter().all(|range| range.start() >= 'A' && range.end() <= 'Z'),
+        HirKind::Repetition(repetition) => repetition.min > 0 && needs_capital(&repetition.sub),
+        HirKind::Capture(group) => needs_capital(&group.sub),
+        HirKind::Concat(parts) => parts.iter().any(needs_capital),
+        HirKind::Alternation(alternatives) => alternatives.iter().all(needs_capital),
+        _ => false,
+    }
 }
 
 impl FromStr for Regex {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        pasted::IN_REGEX.check(text)?;
         let anchored = regex::Regex::new(&format!("^(?s:{text})$")).map_err(|error| {
             let report = error.to_string();
             format!("write a valid regular expression ({})", report.lines().last().unwrap_or_default())

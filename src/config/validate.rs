@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{
-    ActionSettings, AnswerRule, Config, IdempotencyKey, KEYED_ROUTE, Lookup, Once, RouteSettings,
+    ActionSettings, AnswerRule, Config, Host, IdempotencyKey, KEYED_ROUTE, Lookup, Once, RouteSettings,
+    coverage::RequestSet,
+    pasted,
     validator::{KEY_VALUES, REQUEST_VALUES, Validator},
 };
 use crate::{
@@ -50,10 +52,24 @@ pub fn validate(config: &Config) -> Validator {
     validator
 }
 
+/// The index of each route that no request can reach, with the message that says so.
+pub fn hidden_routes(config: &Config) -> Vec<(usize, String)> {
+    let routes = &config.route_settings;
+    let requests: Vec<_> = routes.iter().map(|route| RequestSet::of_rules(&route.rules)).collect();
+    let hidden = |index: usize| {
+        let taker = |own| requests[..index].iter().position(|earlier| earlier.iter().any(|set| set.covers(own)));
+        let takers: Vec<_> = requests[index].iter().map(taker).collect::<Option<_>>()?;
+        let (name, earlier) = (&routes[index].name, &routes[*takers.first()?].name);
+        let remedy = format!("move `{name}` above it, or narrow a `match`, or remove one of them");
+        Some((index, format!("no request can reach `{name}`, since `{earlier}` matches first; {remedy}")))
+    };
+    (0..routes.len()).filter_map(hidden).collect()
+}
+
 fn check_settings(config: &Config, validator: &mut Validator) {
     let Config { upstream, admin, store, limits, .. } = config;
     validator.require(upstream.url.target.is_none(), "upstream.url", "take the path out; requests keep their own");
-    let is_host = |host: &String| host.parse::<http::uri::Authority>().is_ok();
+    let is_host = |host: &String| host.parse::<Host>().is_ok();
     validator.require(upstream.host.iter().all(is_host), "upstream.host", "write a host name, such as cms.example");
     if let Some(file) = &upstream.ca_file {
         let problem = ca_file_problem(file);
@@ -92,7 +108,15 @@ fn check_rules(route: &RouteSettings, at: &str, validator: &mut Validator) {
         let at = format!("{at}.match.{index}");
         validator.require(!rule.method.is_empty(), format!("{at}.method"), "give at least one method");
         validator.require(!rule.path.is_empty() || !rule.query.is_empty(), &at, "`path` is required here; add it");
-        for name in rule.captures.keys() {
+        for (name, value) in &rule.query {
+            let checked = pasted::IN_PARAMETER_NAME.check(name).and(pasted::IN_PARAMETER_VALUE.check(value));
+            validator.accept(checked, format!("{at}.query.{name}"));
+        }
+        let is_empty = RequestSet::of_rules(std::slice::from_ref(rule)).iter().any(RequestSet::is_empty);
+        validator.require(!is_empty, format!("{at}.lacks"), "`has` asks for this too, so nothing matches; remove one");
+        for (name, expression) in &rule.captures {
+            let message = "a capture is put in lower case before it is tested; write the expression in lower case";
+            validator.require(!expression.needs_capital(), format!("{at}.captures.{name}"), message);
             validator.require(
                 rule.has_capture(name),
                 format!("{at}.captures"),
@@ -134,6 +158,7 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
     check_shared_settings(once.caller_headers.as_deref(), once.created.as_deref(), at, validator);
     for (template, setting) in once.url.iter().map(|url| (url, "url")).chain([(&once.id, "id")]) {
         validator.check_template(template, &[REQUEST_VALUES, KEY_VALUES, &["response"]], route, &path(setting));
+        validator.accept(pasted::IN_CONSTANT_RESULT.check(&template.outline()), path(setting));
     }
     validator.check_expectations(&once.confirm, &[REQUEST_VALUES, KEY_VALUES], route, &path("confirm"));
 
@@ -160,6 +185,13 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
     }
     if let Some(recheck) = &once.recheck {
         validator.check_target(&recheck.get, &[KEY_VALUES, &["id", "path"]], route, &path("recheck.get"));
+        let lookup_id = once.lookup.iter().map(|lookup| (&lookup.id, "lookup.id"));
+        for (id, setting) in lookup_id.chain([(&once.id, "id")]) {
+            let message =
+                "`recheck` would ask for this very text, and take every record for deleted; put the field in braces";
+            let is_reported = pasted::IN_CONSTANT_RESULT.check(&id.outline()).is_err();
+            validator.require(id.sources().next().is_some() || is_reported, path(setting), message);
+        }
         let by_id = recheck.get.sources().any(|source| *source == Source::Id);
         validator.require(by_id, path("recheck.get"), "ask by `{id}`, or a renamed record would look deleted");
         validator.check_absent_statuses(&recheck.gone_status, path("recheck.gone_status"));
@@ -174,8 +206,9 @@ fn check_shared_settings(
     at: &str,
     validator: &mut Validator,
 ) {
-    let are_headers = caller_headers.into_iter().flatten().all(|name| name.parse::<HeaderName>().is_ok());
-    validator.require(are_headers, format!("{at}.caller_headers"), "list header names, such as [authorization]");
+    for (index, name) in caller_headers.into_iter().flatten().enumerate() {
+        validator.check_header_name(name, format!("{at}.caller_headers.{index}"));
+    }
     validator.require(
         created.is_none_or(|rules| !rules.is_empty()),
         format!("{at}.created"),
@@ -220,15 +253,19 @@ fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, validator: &mu
     for condition in &lookup.unstable_if {
         validator.check_template(&condition.value, &[REQUEST_VALUES, KEY_VALUES], route, &path("unstable_if"));
     }
-    validator.check_template(&lookup.url, &[KEY_VALUES, &["found"]], route, &path("url"));
-    validator.check_template(&lookup.id, &[KEY_VALUES, &["found"]], route, &path("id"));
-    let is_name = lookup.total_header.iter().all(|name| name.parse::<HeaderName>().is_ok());
-    validator.require(is_name, path("total_header"), "write a header name, such as x-total-count");
+    for (template, setting) in [(&lookup.url, "url"), (&lookup.id, "id")] {
+        validator.check_template(template, &[KEY_VALUES, &["found"]], route, &path(setting));
+        validator.accept(pasted::IN_CONSTANT_RESULT.check(&template.outline()), path(setting));
+    }
+    if let Some(name) = &lookup.total_header {
+        validator.check_header_name(name, path("total_header"));
+    }
     validator.require_positive(lookup.timeout, path("timeout"));
     validator.check_absent_statuses(&lookup.absent_status, path("absent_status"));
     for (name, value) in &lookup.headers {
-        let is_header = name.parse::<HeaderName>().is_ok() && HeaderValue::from_str(&value.to_string()).is_ok();
-        validator.require(is_header, path(&format!("headers.{name}")), "write a header name, and a value on one line");
-        validator.check_template(value, &[KEY_VALUES], route, &path(&format!("headers.{name}")));
+        let at = path(&format!("headers.{name}"));
+        validator.check_header_name(name, &at);
+        validator.require(HeaderValue::from_str(&value.to_string()).is_ok(), &at, "write the value on one line");
+        validator.check_template(value, &[KEY_VALUES], route, &at);
     }
 }

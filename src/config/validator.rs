@@ -1,6 +1,8 @@
 //! Collects the errors that validation finds, and has the checks that several kinds of setting share.
 
-use super::{Expectations, HumanDuration, RouteSettings, Status};
+use http::HeaderName;
+
+use super::{Expectations, HumanDuration, RouteSettings, Status, pasted};
 use crate::{
     ledger::Compare,
     template::{Source, Template},
@@ -22,6 +24,18 @@ impl Validator {
         }
     }
 
+    /// Reports the error of `result`, if it has one.
+    pub fn accept(&mut self, result: Result<(), impl Into<String>>, path: impl Into<String>) {
+        if let Err(message) = result {
+            self.0.push((path.into(), message.into()));
+        }
+    }
+
+    pub fn check_header_name(&mut self, name: &str, path: impl Into<String>) {
+        let parsed = name.parse::<HeaderName>().map_err(|_| "write a header's name alone, such as x-api-key");
+        self.accept(parsed.and_then(|name| pasted::IN_HEADER_NAME.check(name.as_str())), path);
+    }
+
     /// Requires that `template` names only values with the `allowed` roots, and captures that `route` has.
     pub fn check_template(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
         let allowed = allowed.concat();
@@ -29,6 +43,7 @@ impl Validator {
             let message = format!("`{source}` is not known at this point; use {}", allowed.join(", "));
             self.require(allowed.contains(&source.root()), path, message);
             if let Source::Path(name) = source {
+                self.require(name != "_", path, "`{_}` keeps no value; give the capture a name");
                 self.require(
                     route.rules.iter().any(|rule| rule.has_capture(name)),
                     path,
@@ -42,6 +57,9 @@ impl Validator {
     pub fn check_target(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
         self.check_template(template, allowed, route, path);
         self.require(template.to_string().starts_with('/'), path, "start it with `/`; it goes to the upstream");
+        self.accept(pasted::IN_TARGET.check(&template.outline()), path);
+        let message = "an address takes one value, so only the last would be asked for; replace `*` with an index";
+        self.require(!template.sources().any(Source::is_plural), path, message);
     }
 
     pub fn check_expectations(

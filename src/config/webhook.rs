@@ -195,8 +195,9 @@ impl Webhook {
                 format!("secret {} {}", index + 1, fault.unwrap_or("")),
             );
         }
-        let is_header = self.header.iter().all(|name| name.parse::<HeaderName>().is_ok());
-        validator.require(is_header, path("header"), "write a header name, such as x-cms-signature");
+        if let Some(name) = &self.header {
+            validator.check_header_name(name, path("header"));
+        }
 
         let EventFields { delivery_id, entry, scope, revision, event, .. } = &self.fields();
         let named = [

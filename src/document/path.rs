@@ -5,8 +5,13 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "DottedText", into = "String")]
 pub struct FieldPath(Vec<PathStep>);
+
+/// The reader of configuration files recognises this name, and passes the text through `FieldPath::from_setting`.
+#[derive(Deserialize)]
+#[serde(rename = "FieldPath")]
+struct DottedText(String);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum PathStep {
@@ -28,6 +33,22 @@ impl PathStep {
 }
 
 impl FieldPath {
+    /// Reads a path that a person wrote, and refuses the syntax of other tools, which would name a field that is never
+    /// there. A name in double quotes is taken as it stands.
+    pub fn from_setting(text: &str) -> Result<Self, String> {
+        let mut path: Self = text.parse()?;
+        let last = path.0.len() - 1;
+        for (index, step) in path.0.iter_mut().enumerate() {
+            let PathStep::Name(name) = step else { continue };
+            if let Some(quoted) = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+                *name = quoted.to_owned();
+            } else if let Some(remedy) = remedy_for(name, index == last) {
+                return Err(format!("{remedy}; if a field is really called `{name}`, put that name in double quotes"));
+            }
+        }
+        Ok(path)
+    }
+
     pub fn steps(&self) -> &[PathStep] {
         &self.0
     }
@@ -40,6 +61,37 @@ impl FieldPath {
     /// This path with `step` appended.
     pub fn then(&self, step: PathStep) -> Self {
         Self(self.0.iter().cloned().chain([step]).collect())
+    }
+}
+
+/// The names of a form's fields can be whole sentences, such as `Your name (required) *`, and those must pass.
+fn remedy_for(name: &str, is_last: bool) -> Option<&'static str> {
+    let is_one_word = !name.contains(' ');
+    let before_root = ["body", "query", "param", "header"].iter().find_map(|root| name.strip_suffix(root));
+    let joins_values = !is_last
+        && before_root.is_some_and(|text| {
+            text.trim_end().ends_with([',', '&', '+', '?']) || text.ends_with(" or ") || text.ends_with(" and ")
+        });
+    if joins_values {
+        Some("write `a|b` for the first that is present, and list or brace each value to have both")
+    } else if name.contains(['[', ']']) || name == "$" || name.starts_with(['/', '"', '\'']) || name.contains("->") {
+        Some("write the path with dots alone, as in posts.0.slug, or tags.*.name for every item")
+    } else if name.contains(['=', '<', '>']) || name.contains(": ") {
+        Some("a field's value cannot be tested here, so name the field alone")
+    } else if name.contains(['{', '}']) {
+        Some("write the field's name without braces")
+    } else if name.contains('*') && is_one_word {
+        Some("`*` stands for one whole name, as in tags.*.name")
+    } else if name.ends_with("()")
+        || name.contains("??")
+        || name.contains(":-")
+        || (name.ends_with('?') && !is_last && is_one_word)
+    {
+        Some("a path has no functions or operators; for a default, write {body.a|'text'}")
+    } else if name.starts_with('-') && name.parse::<i64>().is_ok() {
+        Some("items are counted from 0, and only forwards")
+    } else {
+        None
     }
 }
 
@@ -57,11 +109,11 @@ impl FromStr for FieldPath {
     }
 }
 
-impl TryFrom<String> for FieldPath {
+impl TryFrom<DottedText> for FieldPath {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+    fn try_from(text: DottedText) -> Result<Self, String> {
+        text.0.parse()
     }
 }
 

@@ -115,7 +115,7 @@ impl GuardedRequest {
     }
 
     /// The lookup that finds a resource that is older than the gate.
-    pub(super) fn lookup_before_create(&self) -> Option<LookupSpec> {
+    pub fn lookup_before_create(&self) -> Option<LookupSpec> {
         spec::for_existing_resource(self).or_else(|| self.lookup().cloned())
     }
 

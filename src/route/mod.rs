@@ -128,7 +128,7 @@ impl<'a> Matcher<'a> {
     }
 
     fn host_fits(&self, rule: &Rule) -> bool {
-        rule.host.iter().all(|host| host_name(host).eq_ignore_ascii_case(host_name(self.head.host())))
+        rule.host.iter().all(|host| host_name(&host.0).eq_ignore_ascii_case(host_name(self.head.host())))
     }
 
     fn has_parameter(&self, name: &str, expected: &str) -> bool {

@@ -10,7 +10,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use arc_swap::ArcSwap;
 use routes::check_stored_routes;
-pub use routes::refuse_orphaned_keys;
+pub use routes::{moved_requests, refuse_orphaned_keys};
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::task::TaskTracker;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Gate, routes::check_stored_routes};
+use super::{Gate, routes::check_routes};
 use crate::{
     config::{Config, UpstreamSettings},
     proxy,
@@ -34,7 +34,7 @@ impl Gate {
         if new.admin.token.is_none() && !new.admin.listen.0.ip().is_loopback() {
             return Err("the admin API is still listening off loopback, and needs `admin.token`".into());
         }
-        check_stored_routes(&self.store, &new).await.map_err(|error| error.to_string())?;
+        check_routes(&self.store, &new, Some(&old)).await.map_err(|error| error.to_string())?;
         proxy::start_series(&new);
         self.config.store(Arc::new(new));
         Ok(())

@@ -5,12 +5,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::StartError;
 use crate::{
-    config::{Config, KEYED_ROUTE, SharedConfig},
+    config::{Config, KEYED_ROUTE, RouteTable, SharedConfig},
     once::Engine,
-    store::SharedStore,
+    store::{SharedStore, StoreError},
 };
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// The metadata that holds the `RouteTable` of the latest configuration.
+const ROUTE_TABLE: &str = "routes";
 
 /// Checks the routes of a gate that started without its store. If they conflict with the stored keys, guarded writes
 /// stay refused until a reload corrects them.
@@ -30,7 +32,19 @@ pub async fn check_when_store_is_back(store: SharedStore, config: SharedConfig, 
 }
 
 pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result<(), StartError> {
+    check_routes(store, config, None).await
+}
+
+/// `running` is the configuration that a reload replaces.
+pub async fn check_routes(store: &SharedStore, config: &Config, running: Option<&Config>) -> Result<(), StartError> {
     let stored = refuse_orphaned_keys(store, config).await?;
+    for warning in moved_requests(store, config, running, &stored).await? {
+        tracing::warn!("{warning}");
+    }
+    let table = serde_json::to_string(&RouteTable::of(config)).expect("a route table is plain data");
+    if store.meta(ROUTE_TABLE).await?.as_ref() != Some(&table) {
+        store.set_meta(ROUTE_TABLE, &table).await?;
+    }
     for (route, once) in config.routes.iter().filter_map(|route| Some((route, route.once()?))) {
         let (meta_key, now) = (format!("recipe:{}", route.key_name()), once.key.recipe.clone());
         let before = store.meta(&meta_key).await?;
@@ -53,6 +67,41 @@ pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result
         }
     }
     Ok(())
+}
+
+/// A warning for each route that may have keys, and that loses requests to another under `config`.
+pub async fn moved_requests(
+    store: &SharedStore,
+    config: &Config,
+    running: Option<&Config>,
+    key_counts: &BTreeMap<String, u64>,
+) -> Result<Vec<String>, StoreError> {
+    let before = match running {
+        Some(running) => Some(RouteTable::of(running)),
+        None => store.meta(ROUTE_TABLE).await?.and_then(|table| serde_json::from_str(&table).ok()),
+    };
+    let now = RouteTable::of(config);
+    let Some(before) = before.filter(|before| *before != now) else { return Ok(Vec::new()) };
+    let mut warnings = Vec::new();
+    for (from, to) in before.moves_to(&now) {
+        let Some(key_name) = &from.key_name else { continue };
+        // A running route may have no key yet only because its first request is still asking the CMS.
+        let may_have_keys = key_counts.contains_key(key_name) || (running.is_some() && key_name != KEYED_ROUTE);
+        if !may_have_keys || config.retired_routes.contains(key_name) {
+            continue;
+        }
+        let (from, can_inherit, to) = (&from.name, to.key_name.is_some() && key_name != KEYED_ROUTE, &to.name);
+        let remedy = if can_inherit {
+            format!("If `{to}` takes its place, add `renamed_from: {key_name}` to `{to}`; otherwise narrow its `match`")
+        } else {
+            format!("Unless those requests are no longer retried, narrow the `match` of `{to}`")
+        };
+        warnings.push(format!(
+            "the route `{to}` now takes requests that went to the route `{from}`, and does not see that route's keys, \
+             so repeats of them would be sent again. {remedy}."
+        ));
+    }
+    Ok(warnings)
 }
 
 /// Fails if the store has keys of a route that is not configured. Returns how many keys each route has.

@@ -56,6 +56,15 @@ impl Template {
         }
     }
 
+    /// The plain text without its braces, and with `{}` in the place of each value.
+    pub fn outline(&self) -> String {
+        let outline = |part: &TemplatePart| match part {
+            TemplatePart::Text(text) => text.replace(['{', '}'], ""),
+            TemplatePart::Value(_) => "{}".into(),
+        };
+        self.0.iter().map(outline).collect()
+    }
+
     /// The template's text with its values filled in, or `None` if a value is absent.
     pub fn render(&self, values: &impl Values) -> Option<String> {
         let render = |part: &TemplatePart| match part {

@@ -31,7 +31,7 @@ impl Source {
     /// Parses one source, or `param.NAME`, which is short for `body.NAME` and then `query.NAME`.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
         let Some(path) = text.trim().strip_prefix("param.") else { return Ok(vec![text.parse()?]) };
-        let path: FieldPath = path.parse()?;
+        let path = FieldPath::from_setting(path)?;
         Ok(vec![Self::Body(path.clone()), Self::Query(path)])
     }
 
@@ -73,12 +73,12 @@ impl FromStr for Source {
             return header_name(name).map(Self::ResponseHeader);
         }
         match (text.split_once('.'), text) {
-            (Some(("body", path)), _) => path.parse().map(Self::Body),
-            (Some(("query", path)), _) => path.parse().map(Self::Query),
+            (Some(("body", path)), _) => FieldPath::from_setting(path).map(Self::Body),
+            (Some(("query", path)), _) => FieldPath::from_setting(path).map(Self::Query),
             (Some(("header", name)), _) => header_name(name).map(Self::Header),
             (Some(("path", name)), _) => Ok(Self::Path(name.to_owned())),
-            (Some(("response", path)), _) => path.parse().map(Self::Response),
-            (Some(("found", path)), _) => path.parse().map(Self::Found),
+            (Some(("response", path)), _) => FieldPath::from_setting(path).map(Self::Response),
+            (Some(("found", path)), _) => FieldPath::from_setting(path).map(Self::Found),
             (_, "host") => Ok(Self::Host),
             (_, "fingerprint") => Ok(Self::Fingerprint),
             (_, "caller") => Ok(Self::Caller),
@@ -86,9 +86,14 @@ impl FromStr for Source {
             (_, "namespace") => Ok(Self::Namespace),
             (_, "alias") => Ok(Self::Alias),
             (_, "id") => Ok(Self::Id),
+            _ if text.starts_with('{') => Err(format!("write `{text}` without its braces")),
+            _ if text.starts_with('!') => Err("a value cannot be negated; list it under `lacks`".into()),
+            _ if text.is_empty() => {
+                Err("a value is missing; write one in each pair of braces, with one `|` between two".into())
+            }
             _ => Err(format!(
                 "`{text}` is not a value; use body.FIELD, query.NAME, param.NAME, header.NAME, path.NAME, \
-                 response.FIELD, found.FIELD, host, fingerprint, caller, key, namespace, alias or id, \
+                 response.FIELD, found.FIELD, host, fingerprint, caller, key, namespace, alias, id or 'text', \
                  or `{{{{` for a plain brace"
             )),
         }
@@ -96,7 +101,8 @@ impl FromStr for Source {
 }
 
 fn header_name(name: &str) -> Result<HeaderName, String> {
-    name.parse().map_err(|_| format!("`{name}` is not a header name"))
+    let header = name.parse().ok().filter(|_| !name.contains('*'));
+    header.ok_or_else(|| format!("`{name}` is not a header name; name one header, without a value or a wildcard"))
 }
 
 impl fmt::Display for Source {

@@ -8,9 +8,12 @@ use std::fmt;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use super::{Diagnostic, Node, Value};
+use crate::{config::pasted, document::FieldPath};
 
 /// A `Template` deserializes as a newtype of this name, and so gets the text in which expanded braces are escaped.
 const TEMPLATE: &str = "Template";
+/// A `FieldPath` is checked here and not by its own type, since a stored one must be read whatever it holds.
+const FIELD_PATH: &str = "FieldPath";
 
 /// Reads a `T` and reports every error, although serde stops at the first: each faulty node is reported and removed,
 /// and the reading starts again. `None` if the root itself cannot be read.
@@ -142,10 +145,19 @@ impl<'de> Deserializer<'de> for &Node {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, ReadError> {
-        if name == TEMPLATE {
-            visitor.visit_newtype_struct(self.expanded()?.template.as_str().into_deserializer())
-        } else {
-            visitor.visit_newtype_struct(self)
+        match name {
+            TEMPLATE => {
+                let template = self.expanded()?.template.as_str();
+                if let Value::Scalar(scalar) = &self.value {
+                    pasted::check_template(&scalar.written).map_err(<ReadError as de::Error>::custom)?;
+                }
+                visitor.visit_newtype_struct(template.into_deserializer())
+            }
+            FIELD_PATH => {
+                let path = FieldPath::from_setting(&self.expanded()?.text).map_err(<ReadError as de::Error>::custom)?;
+                visitor.visit_newtype_struct(path.to_string().into_deserializer())
+            }
+            _ => visitor.visit_newtype_struct(self),
         }
     }
 
@@ -202,9 +214,7 @@ impl<'de> de::MapAccess<'de> for MapReader<'_> {
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
         let Some((name, _)) = self.members.get(self.next) else { return Ok(None) };
-        seed.deserialize(name.as_str().into_deserializer())
-            .map(Some)
-            .map_err(|error: ReadError| error.under(Some(self.next)))
+        seed.deserialize(&Node::literal("", "", name)).map(Some).map_err(|error| error.under(Some(self.next)))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ReadError> {

@@ -51,6 +51,12 @@ fn fetch(name: &str) -> Result<String, String> {
         None => {
             let if_empty = match name.split('.').next() {
                 Some("each") => format!("`${{{name}}}` needs a `for_each` on its route"),
+                Some(
+                    "body" | "query" | "param" | "header" | "path" | "response" | "found" | "alias" | "key" | "id",
+                ) => {
+                    format!("`${{...}}` reads the environment; for a value of the request, write `{{{name}}}`")
+                }
+                _ if name.contains(':') => "`${NAME}` takes no default; set the variable, or write the value".into(),
                 _ => format!("the environment variable {name} is unset or empty; set it"),
             };
             (std::env::var(name).unwrap_or_default(), if_empty)

@@ -80,6 +80,11 @@ impl Node {
         }
     }
 
+    /// Whether this node was written in the file or flag called `input`.
+    pub fn is_from(&self, input: &str) -> bool {
+        *self.position.input == *input
+    }
+
     /// The member or item called `step`. A lone value counts as a list of one.
     pub fn child(&self, step: &str) -> Option<&Node> {
         match (&self.value, step.parse::<usize>()) {
