@@ -56,7 +56,7 @@ fn moves(gate: &Gate) -> Vec<String> {
     let warnings = gate.log_lines().into_iter().filter(|line| line["level"] == "WARN");
     let messages = warnings.map(|line| line["message"].to_string()).filter(|text| text.contains("now takes requests"));
     messages
-        .map(|text| text.split('`').collect::<Vec<_>>())
+        .map(|text| text.split('`').map(str::to_owned).collect::<Vec<_>>())
         .map(|parts| format!("{} to {}", parts[3], parts[1]))
         .collect()
 }

@@ -1,6 +1,7 @@
 //! The admin listener: the API under `/api`, and the console.
 
 mod access;
+mod audit;
 mod console;
 mod error;
 mod inbox;
@@ -11,6 +12,7 @@ mod transfer;
 
 use std::{net::SocketAddr, sync::Arc};
 
+pub use audit::{Verdict, Verdicts};
 use axum::{
     Router,
     extract::{ConnectInfo, Request},
@@ -43,6 +45,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 
 pub fn router(admin: Admin) -> Router {
     let api = keys::routes(Api::default());
+    let api = audit::routes(api);
     let api = inbox::routes(api);
     let api = transfer::routes(api);
     api.into_router()

@@ -1,20 +1,26 @@
 //! `oncegate check`. With `--live` it sends the CMS nothing but GETs.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
+use futures_util::future::try_join_all;
 use http::Method;
 
-use super::{CliError, Result, block_on, config_flags::ConfigFlags, headers::HeaderFlags, print};
+use super::{
+    CliError, Result, audit, block_on, client::AdminClient, config_flags::ConfigFlags, headers::HeaderFlags, print,
+};
 use crate::{
+    admin::Verdicts,
     config::Config,
     ledger::LookupResult,
-    once::LookupClient,
+    once::{LookupClient, stored_verdicts},
     request::Head,
     server::{StartError, moved_requests, refuse_orphaned_keys},
     store::{self, Location, SharedStore},
     upstream::Upstream,
 };
+
+const ADMIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +48,15 @@ pub fn run(args: &Args) -> Result {
         let endpoint = config.preset_path.as_ref().map(|path| format!(", at {path}"));
         print(format_args!("Preset: {preset}{}", endpoint.unwrap_or_default()))?;
     }
-    if args.live { block_on(None, run_live_checks(config.into(), &args.headers)) } else { Ok(()) }
+    if args.live {
+        return block_on(None, run_live_checks(config.into(), &args.headers));
+    }
+    // Opening the store would keep a gate from starting, so without `--live` only a running gate is asked.
+    if is_held_by_running_gate(&config) {
+        let verdicts = block_on(None, async { Ok(verdicts_of_running_gate(&config).await) })?;
+        verdicts.iter().flat_map(|it| &it.blind).try_for_each(|verdict| print(audit::describe(verdict)))?;
+    }
+    Ok(())
 }
 
 async fn run_live_checks(config: Arc<Config>, headers: &HeaderFlags) -> Result {
@@ -56,7 +70,11 @@ async fn run_live_checks(config: Arc<Config>, headers: &HeaderFlags) -> Result {
         failures += usize::from(label == "FAILED");
         print(format_args!("{label:<7}{subject}: {detail}"))
     };
-    report("store", check_store(&config).await)?;
+    let (store, verdicts) = check_store(&config).await;
+    report("store", store)?;
+    for verdict in verdicts.iter().flat_map(|it| &it.blind) {
+        report("audit", CheckResult::Failed(audit::describe(verdict)))?;
+    }
 
     let upstream = Arc::new(Upstream::new(&config.upstream));
     if let Err(cause) = upstream.connect(tokio::time::Instant::now() + upstream.timeout()).await {
@@ -83,22 +101,36 @@ fn exit_status(failures: usize) -> Result {
     if failures == 0 { Ok(()) } else { Err(CliError::Other(format!("{failures} of the live checks failed"))) }
 }
 
-async fn check_store(config: &Config) -> CheckResult {
+/// Also returns the audit's verdicts, if they can be read.
+async fn check_store(config: &Config) -> (CheckResult, Option<Verdicts>) {
     let location = config.store_location();
-    match &location {
-        Location::Sled(directory) if !directory.exists() => return check_can_create(directory),
-        Location::Sled(directory) if store::is_in_use(directory) => {
-            return CheckResult::Inconclusive("a running gate has it open".into());
-        }
-        _ => {}
+    if let Location::Sled(directory) = &location
+        && !directory.exists()
+    {
+        return (check_can_create(directory), None);
+    }
+    if is_held_by_running_gate(config) {
+        let result = CheckResult::Inconclusive("a running gate has it open".into());
+        return (result, verdicts_of_running_gate(config).await);
     }
     let store = match store::open(&location).await {
         Ok(store) => store,
-        Err(error) => return CheckResult::Failed(error.to_string()),
+        Err(error) => return (CheckResult::Failed(error.to_string()), None),
     };
     let result = check_keys(&store, config).await;
+    let verdicts = try_join_all(config.once_plans().map(|plan| stored_verdicts(&*store, plan))).await;
     store.close().await;
-    result.unwrap_or_else(|error| CheckResult::Failed(error.to_string()))
+    let result = result.unwrap_or_else(|error| CheckResult::Failed(error.to_string()));
+    (result, verdicts.ok().map(|verdicts| verdicts.concat().into()))
+}
+
+fn is_held_by_running_gate(config: &Config) -> bool {
+    matches!(config.store_location(), Location::Sled(directory) if directory.exists() && store::is_in_use(&directory))
+}
+
+async fn verdicts_of_running_gate(config: &Config) -> Option<Verdicts> {
+    let client = AdminClient::of(&config.admin).ok()?;
+    tokio::time::timeout(ADMIN_TIMEOUT, client.get("/api/audit", &[])).await.ok()?.ok()
 }
 
 async fn check_keys(store: &SharedStore, config: &Config) -> std::result::Result<CheckResult, StartError> {

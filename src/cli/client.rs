@@ -73,6 +73,12 @@ fn admin_url(text: &str) -> std::result::Result<Url, &'static str> {
 }
 
 impl AdminClient {
+    /// The client for the gate that runs with these settings.
+    pub fn of(settings: &AdminSettings) -> Result<Self> {
+        let token = settings.token.as_ref().map(|token| token.expose().to_owned());
+        AdminFlags { admin: Some(settings.listen.to_string()), token, config: None }.client()
+    }
+
     /// Parameters without a value are left out.
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, Option<&str>)]) -> Result<T> {
         let given = query.iter().filter_map(|(name, value)| Some((name, (*value)?)));

@@ -1,5 +1,6 @@
 //! The command line: one file for each group of commands.
 
+mod audit;
 mod check;
 mod client;
 mod config_flags;
@@ -44,6 +45,8 @@ enum Command {
     Check(check::Args),
     /// Find and settle the keys of a running gate
     Keys(keys::Args),
+    /// List the routes of a running gate whose lookup is blind, or clear one
+    Audit(audit::Args),
     /// Look into the webhook inbox of a running gate, and redeliver or drop its events
     Inbox(inbox::Args),
     /// Say which route and key a request would get, and why
@@ -73,6 +76,7 @@ pub fn run() -> ExitCode {
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Keys(args) => keys::run(&args),
+        Command::Audit(args) => audit::run(&args),
         Command::Inbox(args) => inbox::run(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Explain(args) => explain::run(&args),

@@ -119,10 +119,15 @@ pub fn read_setting<T: DeserializeOwned>(file: &Path, setting: &str) -> Result<O
 }
 
 fn read_file(file: &Path) -> Result<String, ConfigError> {
-    std::fs::read_to_string(file).map_err(|error| match error.kind() {
-        std::io::ErrorKind::InvalidData => ConfigError::Unreadable(file.to_owned(), "save it as UTF-8".into()),
-        _ => ConfigError::Unreadable(file.to_owned(), error.to_string()),
-    })
+    read_text(file).map_err(|cause| ConfigError::Unreadable(file.to_owned(), cause))
+}
+
+pub(super) fn read_text(file: &Path) -> Result<String, String> {
+    let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
+    if matches!(bytes[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [0, _, ..] | [_, 0, ..]) {
+        return Err("it is UTF-16; save it as UTF-8".into());
+    }
+    String::from_utf8(bytes).map_err(|_| "save it as UTF-8".into())
 }
 
 /// A route is named after its path, so a file that later says `name: articles` keeps the keys of `--path /articles`.

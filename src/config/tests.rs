@@ -34,7 +34,7 @@ fn all_problems_are_reported_together_with_their_lines() {
         "gate.yaml:5: routes[0].match.method = `PSOT`: write GET",
         "gate.yaml:6: routes[0].once.alais = `x`: unknown setting",
         "gate.yaml:6: routes[0].once.wait = `5`: write a duration",
-        "gate.yaml:9: routes[1].once.alias = `body.slug`: every request would have one key",
+        "gate.yaml:9: routes[1].once.alias = `body.slug`: this is plain text",
         "gate.yaml:10: admin.token: the environment variable ONCEGATE_TEST_UNSET is unset",
     ];
     assert_eq!(report.lines().count(), 1 + expected.len(), "{report}");

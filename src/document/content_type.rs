@@ -1,10 +1,11 @@
 //! The `Content-Type` header. Parsing is lenient, because a CMS accepts values that a strict parser refuses.
 
+use encoding_rs::{Encoding, UTF_8};
 use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
 
 /// The header's value, which is empty if the header is missing.
 #[derive(Clone, Copy)]
-pub struct ContentType<'a>(&'a [u8]);
+pub struct ContentType<'a>(pub(super) &'a [u8]);
 
 impl<'a> ContentType<'a> {
     pub const URL_ENCODED: &'static str = "application/x-www-form-urlencoded";
@@ -26,6 +27,11 @@ impl<'a> ContentType<'a> {
 
     pub fn is_event_stream(self) -> bool {
         self.media_type() == "text/event-stream"
+    }
+
+    /// The declared charset, unless it is UTF-8 or unknown.
+    pub fn charset(self) -> Option<&'static Encoding> {
+        Encoding::for_label_no_replacement(&parameter(self.0, "charset")?).filter(|charset| *charset != UTF_8)
     }
 
     pub fn boundary(self) -> Option<Vec<u8>> {

@@ -3,11 +3,12 @@
 use std::{borrow::Cow, ops::Range};
 
 use bytes::Bytes;
+use encoding_rs::Encoding;
 
 use super::{
-    ContentType, Field, FieldPath, PathStep,
+    ContentType, Field, FieldPath, Json, PathStep,
     canonical::{CanonicalObject, push_string},
-    multipart,
+    multipart, to_utf8,
 };
 
 /// Bounds the memory that one form takes. It is ten times PHP's default limit.
@@ -18,6 +19,8 @@ pub struct Form {
     pub entries: Vec<FormEntry>,
     /// Only a multipart form has a closing delimiter.
     pub closing: Option<multipart::ClosingDelimiter>,
+    /// Whether a path may go on into a field that holds JSON.
+    pub reads_json: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +30,8 @@ pub struct FormEntry {
     pub filename: Option<Bytes>,
     /// Where the encoded value lies in the source. A name without `=` has no span.
     pub span: Option<Range<usize>>,
+    /// The charset that a multipart part declares for itself.
+    pub charset: Option<&'static Encoding>,
 }
 
 impl Form {
@@ -40,12 +45,12 @@ impl Form {
             if !pair.is_empty() {
                 let name = decode(source.slice(start..equals.unwrap_or(end)));
                 let value = span.clone().map(|span| decode(source.slice(span))).unwrap_or_default();
-                entries.push(FormEntry { name, value, filename: None, span });
+                entries.push(FormEntry { name, value, filename: None, span, charset: None });
             }
             check_count(&entries)?;
             start = end + 1;
         }
-        Ok(Self { entries, closing: None })
+        Ok(Self { entries, closing: None, reads_json: false })
     }
 
     pub fn multipart(source: &Bytes, content_type: ContentType) -> Result<Self, String> {
@@ -53,11 +58,38 @@ impl Form {
         multipart::parse(source, &boundary)
     }
 
+    /// Converts the text fields to UTF-8, and says whether that changed any. `declared` is the whole body's charset.
+    pub fn convert_to_utf8(&mut self, declared: Option<&'static Encoding>) -> Result<bool, String> {
+        let mut has_changed = false;
+        for entry in self.entries.iter_mut().filter(|entry| entry.filename.is_none()) {
+            if let Some(charset) = entry.charset.or(declared)
+                && let Some(text) = to_utf8(&entry.value, charset)?
+            {
+                (entry.value, has_changed) = (text, true);
+            }
+        }
+        Ok(has_changed)
+    }
+
+    /// The last field on the way to `path` that holds JSON, and the rest of the path.
+    pub fn json_on_way_to(&self, path: &FieldPath) -> Option<(&FormEntry, Json, FieldPath)> {
+        self.entries.iter().filter(|_| self.reads_json).rev().find_map(|entry| {
+            let (own, rest) = path.steps().split_at_checked(entry.names().count())?;
+            let join =
+                |steps: &[PathStep]| steps.iter().cloned().fold(FieldPath::default(), |path, step| path.then(step));
+            let leads_on = !rest.is_empty() && entry.may_hold_json() && entry.is_at(&join(own));
+            Some((entry, leads_on.then(|| Json::parse(&entry.value).ok())??, join(rest)))
+        })
+    }
+
     pub fn is_multipart(&self) -> bool {
         self.closing.is_some()
     }
 
     pub fn fields(&self, path: &FieldPath) -> Vec<Field> {
+        if let Some((_, json, rest)) = self.json_on_way_to(path) {
+            return json.fields(&rest);
+        }
         let depth = path.steps().len();
         let field = |entry: &FormEntry| {
             if path.steps().last() == Some(&PathStep::Names) {
@@ -86,6 +118,11 @@ impl Form {
 }
 
 impl FormEntry {
+    /// A browser sends a `Blob` of JSON with a file name, so files count too.
+    pub fn may_hold_json(&self) -> bool {
+        Json::looks_like_json(&self.value)
+    }
+
     /// Whether this entry is the field at `path`, or lies inside it.
     pub fn is_under(&self, path: &FieldPath) -> bool {
         let mut names = self.names();

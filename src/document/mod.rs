@@ -48,6 +48,17 @@ impl Field {
     }
 }
 
+/// `None` if `bytes` read the same in UTF-8.
+pub fn to_utf8(bytes: &[u8], charset: &'static encoding_rs::Encoding) -> Result<Option<bytes::Bytes>, String> {
+    match charset.decode(bytes) {
+        (_, used, true) if used != encoding_rs::UTF_8 => {
+            Err(format!("it is not valid {}, as it declares", used.name()))
+        }
+        (text, used, _) if used == encoding_rs::UTF_8 || text.as_bytes() == bytes => Ok(None),
+        (text, ..) => Ok(Some(text.into_owned().into())),
+    }
+}
+
 /// Trims `text` and converts it to Unicode NFC, as keys and comparisons need it.
 pub fn normalize(text: &str) -> String {
     use unicode_normalization::UnicodeNormalization;

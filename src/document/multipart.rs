@@ -4,6 +4,7 @@ use bytes::Bytes;
 use memchr::memmem;
 
 use super::{
+    ContentType,
     content_type::parameter,
     form::{Form, FormEntry, check_count},
 };
@@ -32,12 +33,12 @@ pub fn parse(source: &Bytes, boundary: &[u8]) -> Result<Form, String> {
         at = next;
     }
     drop(delimiters);
-    Ok(Form { entries, closing: Some(ClosingDelimiter { offset: at, delimiter }) })
+    Ok(Form { entries, closing: Some(ClosingDelimiter { offset: at, delimiter }), reads_json: false })
 }
 
 /// Reads the part between the delimiters at `start` and `end`.
 fn part(source: &Bytes, start: usize, end: usize) -> Option<FormEntry> {
-    let mut disposition: &[u8] = b"";
+    let (mut disposition, mut charset): (&[u8], _) = (b"", None);
     let mut at = start;
     loop {
         let line = &source[at..at + memchr::memchr(b'\n', &source[at..end])?];
@@ -45,8 +46,12 @@ fn part(source: &Bytes, start: usize, end: usize) -> Option<FormEntry> {
         if line.trim_ascii().is_empty() {
             break;
         }
-        if line.get(..20).is_some_and(|name| name.eq_ignore_ascii_case(b"content-disposition:")) {
+        let is_header = |name: &[u8]| line.get(..name.len()).is_some_and(|own| own.eq_ignore_ascii_case(name));
+        if is_header(b"content-disposition:") {
             disposition = line;
+        } else if is_header(b"content-type:") {
+            charset = Some(ContentType(line).charset().unwrap_or(encoding_rs::UTF_8))
+                .filter(|_| parameter(line, "charset").is_some());
         }
     }
     let line_break_length = if source[..end].ends_with(b"\r\n") { 2 } else { 1 };
@@ -56,6 +61,7 @@ fn part(source: &Bytes, start: usize, end: usize) -> Option<FormEntry> {
         value: source.slice(span.clone()),
         filename: parameter(disposition, "filename").map(Bytes::from),
         span: Some(span),
+        charset,
     })
 }
 

@@ -15,7 +15,7 @@ const MOST_ROUNDS: u32 = 32;
 /// Hardly anyone deletes a resource this soon after its create.
 const AT_ONCE: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Audited {
     Lookup,

@@ -53,7 +53,8 @@ impl Unknown {
             next.empty_since = None;
         }
         if seen.is_empty() && next.empty_since.is_none() {
-            next.empty_since = Some(seen.asked_at).max(stalled_at);
+            // The CMS may have sat on the lookup for a while. Without `settle`, the lookup is proof as it stands.
+            next.empty_since = Some(seen.answered_at.min(seen.asked_at + policy.settle)).max(stalled_at);
         }
         next
     }
@@ -67,6 +68,8 @@ pub struct LookupBasis {
     pub alias_is_fingerprint: bool,
     /// The lookup asks for the trimmed NFC form of namespace and alias, while the CMS got what the client wrote.
     pub names_were_normalized: bool,
+    /// The lookup asks for text that was read in the body's declared charset, and the CMS may have read it as UTF-8.
+    pub charset_is_doubtful: bool,
     pub fails_stable_alias: bool,
     pub fits_unstable_if: bool,
     pub get_uses_alias: bool,
@@ -92,6 +95,8 @@ pub enum Doubt {
     NoAlias,
     #[error("the alias or the namespace has white space around it, or is not in Unicode NFC")]
     Normalized,
+    #[error("the body declares another charset, but is valid UTF-8 too")]
+    Charset,
     #[error("the alias does not fit `stable_alias`")]
     UnstableAlias,
     #[error("the request fits `unstable_if`")]
@@ -114,6 +119,9 @@ impl LookupBasis {
         }
         if self.names_were_normalized {
             return Err(Doubt::Normalized);
+        }
+        if self.charset_is_doubtful {
+            return Err(Doubt::Charset);
         }
         if self.fails_stable_alias {
             return Err(Doubt::UnstableAlias);

@@ -274,7 +274,14 @@ impl StoredAnswer {
     pub fn of_reference(Done { id, url, .. }: &Done) -> Self {
         let number = id.as_ref().and_then(|id| id.parse::<u64>().ok().filter(|number| number.to_string() == *id));
         let id = number.map_or_else(|| serde_json::json!(id), Into::into);
-        Self::json(201, serde_json::json!({ "id": id, "url": url }).to_string().into())
+        Self::json(201, serde_json::json!({ "id": id, "url": url }).to_string().into()).located_at(url.as_deref())
+    }
+
+    /// Adds `Location` to an answer that the gate has made itself.
+    pub fn located_at(mut self, url: Option<&str>) -> Self {
+        let encode = |url| percent_encoding::utf8_percent_encode(url, percent_encoding::CONTROLS).to_string();
+        self.headers.extend(url.map(|url| ("location".into(), encode(url))));
+        self
     }
 
     /// `{"url": ...}`, for when the gate does not have the CMS's own answer.

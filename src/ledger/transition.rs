@@ -227,7 +227,7 @@ impl KeyRecord {
             State::Done(done) if done.url.as_deref() == Some(url) => done.id.clone(),
             State::Done(_) | State::Unknown(_) => None,
         };
-        let answer = StoredAnswer::of_url(201, Some(url));
+        let answer = StoredAnswer::of_url(201, Some(url)).located_at(Some(url));
         let resource = ResourceRef { url: Some(url.to_owned()), id: id.or(known_id), answer };
         Ok(self.put(resource.done(Some(self.last_send.caller), now), HistoryKind::Adopted, url, now))
     }

@@ -53,9 +53,13 @@ pub fn identify(
     let caller = credentials.caller(secret);
     let fingerprint = request.fingerprint(&rules.ignore, &credentials, plan.policy.keyed_by_header);
     let mut identity = derive(plan, request, captures, fingerprint, caller)?;
-    let former = request.fingerprint_with_signature(&rules.ignore, &credentials, plan.policy.keyed_by_header);
-    if let Some(former) = former.filter(|former| *former != fingerprint) {
-        identity.former = Some((derive(plan, request, captures, former, caller)?.key, former));
+
+    let formerly_read = request.as_formerly_read();
+    let former = formerly_read.as_ref().unwrap_or(request);
+    if formerly_read.is_some() || request.is_signed() {
+        let fingerprint = former.fingerprint_with_signature(&rules.ignore, &credentials, plan.policy.keyed_by_header);
+        let derived = derive(plan, former, captures, fingerprint, caller).ok().map(|former| (former.key, fingerprint));
+        identity.former = derived.filter(|derived| *derived != (identity.key, identity.fingerprint));
     }
     Ok(identity)
 }

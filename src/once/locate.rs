@@ -60,9 +60,17 @@ impl Engine {
         if !is_same_request && policy.has_lookup && policy.on_mismatch == OnMismatch::Reject {
             earlier_keys.extend(request.identity.fingerprints().map(|own| archive_key(request.key(), own)));
         }
-        earlier_keys.extend(request.identity.former.map(|(key, _)| key).filter(|key| *key != request.key()));
         for key in earlier_keys {
             if self.unexpired(key).await?.is_some() {
+                return Ok(Location::of(key));
+            }
+        }
+        if let Some((key, fingerprint)) = request.identity.former.filter(|(key, _)| *key != request.key())
+            && let Some(record) = self.unexpired(key).await?
+        {
+            // A key that left out a field which is read now may be another request's.
+            let has_same_names = request.request.is_converted || record.metadata.stand_in;
+            if has_same_names || record.last_send.fingerprint == fingerprint {
                 return Ok(Location::of(key));
             }
         }

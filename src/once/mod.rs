@@ -19,7 +19,7 @@ mod records;
 mod sweep;
 mod writes;
 
-pub use audit::AUDIT_RESULTS;
+pub use audit::{AUDIT_RESULTS, BlindVerdict, stored_verdicts};
 pub use ending::Undelivered;
 pub use engine::Engine;
 pub use guarded::{GuardedRequest, GuardedResponse, Outcome, Reply};

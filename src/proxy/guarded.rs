@@ -10,6 +10,7 @@ use pingora::proxy::Session;
 use super::{
     Permit, Proxy,
     body::{self, BufferedBody},
+    cors::{self, CrossOrigin},
     drain,
     offload::Executor,
     passthrough::RequestContext,
@@ -20,7 +21,7 @@ use crate::{
     config::{Action, Config, ErrorStyle, Limits, OnMissingKey, OncePlan, Route},
     failpoint::failpoint,
     limits::attach,
-    once::{GuardedRequest, GuardedResponse, Outcome, PassingWrite, Reply, identify},
+    once::{GuardedRequest, GuardedResponse, Outcome, Reply, identify},
     problem::{Code, Problem},
     request::{Content, Head, Request},
     route::{self, Captures, Matched},
@@ -43,12 +44,24 @@ impl Proxy {
         matched: Option<Matched>,
         context: &mut RequestContext,
     ) {
-        let response = match self.read_and_handle(session, &config, head, matched, context).await {
+        let cross_origin = CrossOrigin::of(&head.method, &head.target, &head.headers);
+        let mut response = match self.read_and_handle(session, &config, head, matched, context).await {
             Ok(response) => response,
             Err(Refusal { route, problem }) => refuse(&config, route.as_deref(), problem),
         };
         if let Some(write) = context.write.take().filter(|_| !(400..500).contains(&response.status)) {
             self.engine.note_write(&write).await;
+        }
+        match cross_origin {
+            Some(request) if response.is_live => {
+                // An error page from a proxy in front of the CMS says nothing of the CMS's policy.
+                if response.status < 300 {
+                    self.cors.learn(&request, &response.headers);
+                }
+                cors::expose_own_headers(&mut response.headers);
+            }
+            Some(request) => Box::pin(self.cors.apply(&request, &mut response.headers, &self.upstream)).await,
+            None => {}
         }
         if response.is_streamed() {
             let method = &session.req_header().method;

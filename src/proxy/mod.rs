@@ -5,6 +5,7 @@
 //! upstream request when the client leaves, and resends on its own, so a guarded request never enters it.
 
 mod body;
+mod cors;
 mod dispatch;
 mod drain;
 mod guarded;
@@ -43,6 +44,7 @@ pub struct Proxy {
     inbox: Arc<Inbox>,
     retrier: Retrier,
     observer: observe::Observer,
+    cors: cors::Permissions,
     memory: MemoryBudget,
     /// Counts guarded requests against `limits.in_flight`.
     in_flight: Slots,
@@ -74,6 +76,7 @@ impl Proxy {
             inbox,
             retrier,
             observer: observe::Observer::default(),
+            cors: cors::Permissions::default(),
             in_flight: Slots::default(),
             drain,
         }

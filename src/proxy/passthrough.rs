@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use pingora::{
     Error, ErrorSource, ErrorType, Result,
     http::{RequestHeader, ResponseHeader},
@@ -12,6 +12,7 @@ use pingora::{
 
 use super::{
     Proxy,
+    cors::CrossOrigin,
     dispatch::{PASS_THROUGH, RESPONDED},
     drain::DrainToken,
     observe::Observation,
@@ -113,6 +114,13 @@ impl Proxy {
     ) {
         let (method, status) = (&session.req_header().method, response.status.as_u16());
         self.drain.note_response(&mut context.drain_token, method, status, &response.headers);
+        let request = session.req_header();
+        if method == Method::OPTIONS
+            && response.status.is_success()
+            && let Some(preflight) = CrossOrigin::of(method, request.raw_path(), &request.headers)
+        {
+            self.cors.learn(&preflight, &response.headers);
+        }
         if response.status == StatusCode::SWITCHING_PROTOCOLS {
             return;
         }

@@ -29,6 +29,8 @@ pub struct Response {
     body: Bytes,
     rest: Option<UnreadBody>,
     pub undelivered: Option<Undelivered>,
+    /// This is the CMS's answer to this very request.
+    pub is_live: bool,
 }
 
 pub fn guarded(
@@ -103,13 +105,13 @@ fn as_http500(answer: &Answer) -> Response {
 
 impl From<Answer> for Response {
     fn from(Answer { status, headers, body, rest, .. }: Answer) -> Self {
-        Self { status, headers, body, rest, undelivered: None }
+        Self { status, headers, body, rest, undelivered: None, is_live: true }
     }
 }
 
 impl Response {
     pub fn empty(status: u16) -> Self {
-        Self { status, headers: HeaderMap::new(), body: Bytes::new(), rest: None, undelivered: None }
+        Self { status, headers: HeaderMap::new(), body: Bytes::new(), rest: None, undelivered: None, is_live: false }
     }
 
     pub fn json(status: u16, body: &serde_json::Value) -> Self {

@@ -5,7 +5,7 @@ use http::HeaderMap;
 
 use crate::{
     config::Size,
-    document::{ContentType, Form, Json, encoding::DecodeError},
+    document::{ContentType, Form, Json, encoding::DecodeError, to_utf8},
     problem::{Code, Problem},
 };
 
@@ -19,8 +19,13 @@ pub enum Content {
 }
 
 impl Content {
-    /// `body` has been decompressed already.
-    pub(super) fn parse(headers: &HeaderMap, body: &Bytes) -> Self {
+    /// `body` has been decompressed already. The flag says whether it was converted from a charset that it declares.
+    pub(super) fn parse(headers: &HeaderMap, body: &Bytes) -> (Self, bool) {
+        parse_as_declared(headers, body).unwrap_or_else(|cause| (Self::invalid(&cause), true))
+    }
+
+    /// Takes the bytes for UTF-8 whatever they declare, and does not read into a form's JSON.
+    pub(super) fn parse_plainly(headers: &HeaderMap, body: &Bytes) -> Self {
         parse(headers, body).unwrap_or_else(|cause| Self::invalid(&cause))
     }
 
@@ -36,6 +41,23 @@ impl Content {
     fn invalid(cause: &str) -> Self {
         let detail = format!("The body cannot be read: {cause}. Nothing was sent; correct it and try again.");
         Self::Unreadable(Problem::new(Code::BodyInvalid, detail))
+    }
+}
+
+fn parse_as_declared(headers: &HeaderMap, body: &Bytes) -> Result<(Content, bool), String> {
+    let content_type = ContentType::of(headers);
+    // A form's structure is ASCII, and its files have no charset, so its fields are converted one by one.
+    if let Some(charset) = content_type.charset().filter(|_| !content_type.is_form() || Json::looks_like_json(body))
+        && let Some(text) = to_utf8(body, charset)?
+    {
+        return Ok((Content::parse_plainly(headers, &text), true));
+    }
+    match Content::parse_plainly(headers, body) {
+        Content::Form(mut form) => {
+            let is_converted = form.convert_to_utf8(content_type.charset())?;
+            Ok((Content::Form(Form { reads_json: true, ..form }), is_converted))
+        }
+        content => Ok((content, false)),
     }
 }
 

@@ -26,15 +26,18 @@ impl Request {
         self.hash(ignored, credentials, with_method_and_path, self.signing_fields())
     }
 
-    /// The fingerprint that earlier releases stored for a signed request, in which the signature counts.
+    /// The fingerprint that earlier releases stored, in which a signature counts.
     pub fn fingerprint_with_signature(
         &self,
         ignored: &[Source],
         credentials: &Credentials,
         with_method_and_path: bool,
-    ) -> Option<Fingerprint> {
-        let is_signed = self.signing_fields().iter().any(|names| !names.is_empty());
-        is_signed.then(|| self.hash(ignored, credentials, with_method_and_path, Default::default()))
+    ) -> Fingerprint {
+        self.hash(ignored, credentials, with_method_and_path, Default::default())
+    }
+
+    pub fn is_signed(&self) -> bool {
+        self.signing_fields().iter().any(|names| !names.is_empty())
     }
 
     /// The names of the query's and the form's fields that sign the request, and so differ in every retry.

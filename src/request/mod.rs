@@ -27,21 +27,46 @@ pub struct Request {
     pub decoded: Bytes,
     pub is_decompressed: bool,
     pub content: Content,
+    /// `content` was converted from a charset that the body declares, so it does not point into `decoded`.
+    pub is_converted: bool,
 }
 
 impl Request {
     /// This never fails, because a body that cannot be read matters only to a route that needs its fields.
     pub fn new(head: Head, sent: Bytes, limit: Size) -> Self {
         let decompressed = decompress(&head.headers, &sent, limit.0);
-        let content = match &decompressed {
+        let (content, is_converted) = match &decompressed {
             Ok(body) => Content::parse(&head.headers, body.as_ref().unwrap_or(&sent)),
-            Err(error) => Content::undecodable(error, limit),
+            Err(error) => (Content::undecodable(error, limit), false),
         };
         let (decoded, is_decompressed) = match decompressed {
             Ok(Some(body)) => (body, true),
             Ok(None) | Err(_) => (sent.clone(), false),
         };
-        Self { head, sent, decoded, is_decompressed, content }
+        Self { head, sent, decoded, is_decompressed, content, is_converted }
+    }
+
+    /// The request as earlier releases read it, where that may differ. Their stores hold keys that were derived so.
+    pub fn as_formerly_read(&self) -> Option<Self> {
+        let has_json_field =
+            matches!(&self.content, Content::Form(form) if form.entries.iter().any(|it| it.may_hold_json()));
+        (self.is_converted || has_json_field).then(|| Self {
+            content: Content::parse_plainly(&self.head.headers, &self.decoded),
+            is_converted: false,
+            ..self.clone()
+        })
+    }
+
+    /// Whether the converted text would be valid UTF-8 as it was sent, which is how many a CMS reads every body.
+    pub fn has_doubtful_charset(&self) -> bool {
+        self.is_converted
+            && match Content::parse_plainly(&self.head.headers, &self.decoded) {
+                Content::Json(json) => str::from_utf8(json.bytes()).is_ok(),
+                Content::Form(form) => {
+                    form.entries.iter().all(|entry| entry.filename.is_some() || str::from_utf8(&entry.value).is_ok())
+                }
+                Content::Empty | Content::Unreadable(_) => false,
+            }
     }
 
     pub fn methods(&self) -> Methods {

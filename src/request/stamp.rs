@@ -28,7 +28,12 @@ impl Request {
         if !self.head.query.fields(field).is_empty() {
             return None;
         }
-        let (span, text) = match &self.content {
+        // The client's bytes keep their charset, so the stamp's place is found in those.
+        let unconverted = self.is_converted.then(|| match Content::parse_plainly(&self.head.headers, &self.decoded) {
+            Content::Form(form) => Content::Form(Form { reads_json: true, ..form }),
+            content => content,
+        });
+        let (span, text) = match unconverted.as_ref().unwrap_or(&self.content) {
             Content::Json(json) => edit_json(json, &self.decoded, field, stamp, placement)?,
             Content::Form(form) => edit_form(form, &self.decoded, field, stamp, placement)?,
             Content::Empty | Content::Unreadable(_) => return None,
@@ -74,6 +79,12 @@ fn edit_form(form: &Form, body: &[u8], field: &FieldPath, stamp: &str, placement
     let encode = |text: &str| {
         if form.is_multipart() { text.to_owned() } else { form_urlencoded::byte_serialize(text.as_bytes()).collect() }
     };
+    if let Some((entry, json, inner)) = form.json_on_way_to(field) {
+        let (span, text) = edit_json(&json, &entry.value, &inner, stamp, placement)?;
+        let value = [&entry.value[..span.start], &text, &entry.value[span.end..]].concat();
+        let encoded = || form_urlencoded::byte_serialize(&value).collect::<String>().into();
+        return Some((entry.span.clone()?, if form.is_multipart() { value.clone() } else { encoded() }));
+    }
     if let Some(existing) = form.fields(field).pop() {
         let span = form.entries.iter().rfind(|entry| entry.is_at(field))?.span.clone()?;
         if !existing.is_present() {
@@ -131,6 +142,7 @@ mod tests {
     fn forms_are_stamped_too() {
         let form = "application/x-www-form-urlencoded";
         assert_eq!(stamp(form, "c=a+b&d=1", "c", Placement::Append).unwrap(), "c=a+bm%22&d=1");
+        assert_eq!(stamp(form, "a=%7B%7D&d=1", "a.b", Placement::Set).unwrap(), "a=%7B%22b%22%3A%22m%5C%22%22%7D&d=1");
         assert_eq!(stamp(form, "d=1", "a.b", Placement::Set).unwrap(), "d=1&a%5Bb%5D=m%22");
         assert_eq!(
             stamp("multipart/form-data; boundary=b", "--b--", "id", Placement::Set).unwrap(),

@@ -1,4 +1,5 @@
-//! A CMS that never deduplicates, and is slow, drops replies, fails before or after committing, and shows records late.
+//! A CMS that never deduplicates, and is slow, stalls, drops replies, fails before or after committing, and shows
+//! records late. A cache in front of it keeps empty lists for ever.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -19,6 +20,10 @@ struct State {
     latest: Duration,
     started: Instant,
     refuses_lookups: bool,
+    is_blind: bool,
+    /// Until then, requests only queue up.
+    stalled_until: Instant,
+    cache: HashMap<String, Reply>,
     last_id: u64,
     keys: HashMap<u64, History>,
 }
@@ -31,15 +36,31 @@ struct History {
 }
 
 impl UnrulyCms {
-    pub fn start(seed: u64, latest: Duration, started: Instant) -> Self {
-        let state = State { seed, latest, started, refuses_lookups: false, last_id: 0, keys: HashMap::new() };
+    /// A CMS that `is_blind` lists no record at all.
+    pub fn start(seed: u64, latest: Duration, started: Instant, is_blind: bool) -> Self {
+        let (cache, keys) = Default::default();
+        let state = State {
+            seed,
+            latest,
+            started,
+            refuses_lookups: false,
+            is_blind,
+            stalled_until: started,
+            cache,
+            last_id: 0,
+            keys,
+        };
         let state = Arc::new(Mutex::new(state));
         let shared = state.clone();
         let server = Server::start(move |request| {
-            let mut state = shared.lock().unwrap();
-            let (delay, reply) =
-                if request.is_read() { (None, state.look_up(&request)) } else { state.write(&request) };
+            let shared = shared.clone();
             async move {
+                let stalled_until = shared.lock().unwrap().stalled_until;
+                tokio::time::sleep_until(stalled_until.into()).await;
+                let (delay, reply) = {
+                    let mut state = shared.lock().unwrap();
+                    if request.is_read() { (None, state.read(&request)) } else { state.write(&request) }
+                };
                 if let Some(delay) = delay {
                     tokio::time::sleep(delay).await;
                 }
@@ -57,6 +78,14 @@ impl UnrulyCms {
         self.state.lock().unwrap().refuses_lookups = true;
     }
 
+    pub fn stall(&self, span: Duration) {
+        let mut state = self.state.lock().unwrap();
+        // Stalls that ran together would use up the clients' attempts.
+        if state.stalled_until + span < Instant::now() || state.stalled_until == state.started {
+            state.stalled_until = Instant::now() + span;
+        }
+    }
+
     pub fn urls(&self, key: u64) -> Vec<String> {
         self.state.lock().unwrap().history(key).records.iter().map(|&(id, _)| url(id)).collect()
     }
@@ -70,6 +99,7 @@ impl State {
     fn write(&mut self, request: &Received) -> (Option<Duration>, Reply) {
         // Lateness counts from the client's send, so that a starved test cannot itself overrun `settle`.
         let sent_at = self.started + Duration::from_millis(request.header("x-sent-ms").unwrap().parse().unwrap());
+        let sent_at = sent_at.max(self.stalled_until.min(Instant::now()));
         self.last_id += 1;
         let (id, latest) = (self.last_id, self.latest);
         let history = self.history(request.json()["alias"].as_str().unwrap().parse().unwrap());
@@ -95,18 +125,32 @@ impl State {
         (delay, reply)
     }
 
-    fn look_up(&mut self, request: &Received) -> Reply {
+    fn read(&mut self, request: &Received) -> Reply {
         if self.refuses_lookups {
             return Reply::status(500);
         }
-        let alias = request.query("alias").unwrap();
+        // The gate asks by id only for records that it was told of.
+        let Some(alias) = request.query("alias") else { return Reply::json(200, json!({})) };
+        if let Some(kept) = self.cache.get(&request.target) {
+            return kept.clone();
+        }
+        let reply = self.look_up(&alias);
+        if matches!(&reply, Reply::Answer(answer) if answer.body == b"[]") && request.query("_").is_none() {
+            self.cache.insert(request.target.clone(), reply.clone());
+        }
+        reply
+    }
+
+    fn look_up(&mut self, alias: &str) -> Reply {
+        let (is_blind, now) = (self.is_blind, Instant::now());
         let history = self.history(alias.parse().unwrap());
-        let shown = history.records.iter().filter(|(_, shown_from)| *shown_from <= request.at);
+        let shown = history.records.iter().filter(|(_, shown_from)| *shown_from <= now && !is_blind);
         let list = shown.map(|&(id, _)| json!({ "id": id, "alias": alias, "url": url(id) })).collect();
         match history.rng.u8(..100) {
             0..4 => Reply::status(500),
             4..7 => Reply::Reset,
             7..10 => Reply::body(200, "text/html", "<html>Back soon</html>"),
+            10..13 => Reply::json(200, json!([])).header("Age", "7"),
             _ => Reply::json(200, list),
         }
     }

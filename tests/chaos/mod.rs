@@ -20,12 +20,15 @@ use crate::support::{Gate, articles_with, setting};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const SETTLE: Duration = Duration::from_secs(1);
+/// This is longer than `TIMEOUT` and `SETTLE` together.
+const STALL: Duration = Duration::from_secs(5);
+const KEYS_BETWEEN_STALLS: u64 = 10_000;
 /// Most of them are waiting to retry.
 const KEYS_AT_ONCE: usize = 4096;
 
 #[tokio::test]
 async fn records_that_show_within_settle_are_created_exactly_once() {
-    let tally = run("resend", SETTLE.mul_f32(0.9)).await;
+    let tally = run("resend", SETTLE.mul_f32(0.9), false).await;
     assert!(tally.acknowledged * 100 >= tally.keys * 99, "too few successes: {tally:?}");
     assert!(tally.resolved * 100 >= tally.lost_answers * 99, "too much is left to an operator: {tally:?}");
 }
@@ -33,8 +36,14 @@ async fn records_that_show_within_settle_are_created_exactly_once() {
 /// Here a write that the CMS never applied must wait for an operator, and so must one that a kill kept from being sent.
 #[tokio::test]
 async fn records_that_show_later_than_settle_are_not_created_twice_under_hold() {
-    let tally = run("hold", SETTLE * 3).await;
+    let tally = run("hold", SETTLE * 3, false).await;
     assert!(tally.acknowledged * 100 >= tally.keys * 60, "too few successes: {tally:?}");
+}
+
+#[tokio::test]
+async fn records_that_the_lookup_never_shows_are_not_created_twice() {
+    let tally = run("resend", SETTLE * 3, true).await;
+    assert!(tally.acknowledged * 100 >= tally.keys * 50, "too few successes: {tally:?}");
 }
 
 #[derive(Debug, Default)]
@@ -48,15 +57,15 @@ struct Tally {
     duplicates: usize,
     wrong_urls: usize,
     lost_acknowledgements: usize,
-    /// Keys that are left to an operator although the CMS shows their record.
+    /// Keys that are left to an operator although the CMS has their record.
     overlooked: usize,
 }
 
 /// `latest` is how long a record may take to show.
-async fn run(on_absent: &str, latest: Duration) -> Tally {
+async fn run(on_absent: &str, latest: Duration, is_blind: bool) -> Tally {
     let (keys, kills) = (setting("CHAOS_KEYS", 250), setting("CHAOS_KILLS", 3));
     let (seed, started) = (setting("CHAOS_SEED", 1), Instant::now());
-    let cms = UnrulyCms::start(seed, latest, started);
+    let cms = UnrulyCms::start(seed, latest, started, is_blind);
     let mut gate = Gate::to(cms.url()).config(config(on_absent)).start().await;
     // A short run may be of a debug build on a busy machine, where a long queue would use up `upstream.timeout`.
     let at_once = (keys as usize / 100).clamp(6, 128);
@@ -74,7 +83,14 @@ async fn run(on_absent: &str, latest: Duration) -> Tally {
         });
         tokio::task::yield_now().await;
         while kill_at.pop_if(|at| *at == key).is_some() {
+            // An audit that is still open does not survive a kill, which is a limit of the promise.
+            if is_blind {
+                gate.metric_reaches("oncegate_lookup_blind", &[], 1.0).await;
+            }
             clients.restart(&mut gate).await;
+        }
+        if key % keys.min(KEYS_BETWEEN_STALLS) == keys.min(KEYS_BETWEEN_STALLS) / 2 {
+            cms.stall(STALL);
         }
     }
     let heard = publishers.join_all().await;
@@ -91,7 +107,8 @@ async fn run(on_absent: &str, latest: Duration) -> Tally {
     let mut tally = Tally::default();
     heard.iter().zip(replayed).for_each(|((key, heard), replayed)| tally.count(&cms, *key, heard, replayed));
     println!("on_absent: {on_absent}, seed {seed}, {kills} kills, {:.0?}: {tally:?}", started.elapsed());
-    let faults = (tally.duplicates, tally.wrong_urls, tally.lost_acknowledgements, tally.overlooked);
+    let overlooked = if is_blind { 0 } else { tally.overlooked };
+    let faults = (tally.duplicates, tally.wrong_urls, tally.lost_acknowledgements, overlooked);
     assert_eq!(faults, (0, 0, 0, 0), "{tally:?}");
     assert!(tally.lost_answers * 100 >= tally.keys * 5, "the run was too calm to show anything: {tally:?}");
     tally

@@ -1,8 +1,12 @@
 //! Asking the CMS what became of a request.
 
+mod audit;
 mod before_create;
+mod browsers;
 mod cannot_tell;
 mod credentials;
+mod evidence;
+mod ownership;
 mod recheck;
 mod recovery;
 mod resend;

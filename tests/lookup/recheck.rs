@@ -53,11 +53,11 @@ async fn a_record_deleted_or_trashed_behind_the_gate_s_back_can_be_created_again
 
 #[tokio::test]
 async fn a_renamed_record_is_not_gone() {
-    let (cms, gate) = looking_up("on_absent: resend, settle: 0s", ALWAYS).await;
+    let (cms, gate) = looking_up("on_absent: resend, settle: 0s", &format!("{ALWAYS}, audit: false")).await;
     gate.send(article("a")).await.assert_outcome(201, "created");
     cms.edit(1, "alias", json!("renamed"));
     assert_eq!(gate.send(article("a")).await.assert_outcome(201, "replayed").url(), cms.only_url());
-    assert_eq!(cms.reads().last().unwrap().target, "/articles/1");
+    assert_eq!(cms.reads().last().unwrap().path(), "/articles/1");
 }
 
 #[tokio::test]
@@ -84,7 +84,7 @@ async fn any_doubt_replays() {
 
 #[tokio::test]
 async fn a_repeat_soon_after_the_create_asks_nothing() {
-    let (cms, gate) = guarded(HOURLY).await;
+    let (cms, gate) = guarded(&format!("{HOURLY}, audit: false")).await;
     gate.send(article("a")).await.assert_outcome(201, "created");
     gate.send(article("a")).await.assert_outcome(201, "replayed");
     assert!(cms.reads().is_empty());

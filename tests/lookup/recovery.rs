@@ -76,7 +76,9 @@ async fn an_alias_reaches_the_lookup_as_text() {
         cms.commit_next_write_then(Reply::Close);
         let recovered = gate.send(article(alias)).await.assert_outcome(201, "recovered");
         assert_eq!(recovered.url(), cms.records()[number]["url"]);
-        assert_eq!(cms.reads().last().unwrap().query_pairs(), [("alias".to_owned(), alias.to_owned())]);
+        let mut asked = cms.reads().last().unwrap().query_pairs();
+        asked.retain(|(name, _)| name != "_");
+        assert_eq!(asked, [("alias".to_owned(), alias.to_owned())]);
     }
 }
 

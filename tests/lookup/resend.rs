@@ -137,11 +137,18 @@ async fn the_background_task_never_sends_and_its_empty_lookup_is_no_ticket_for_l
 
 /// The lookup stays the first request's, and would never find a record that this one made.
 #[tokio::test]
-async fn a_request_for_another_site_or_spelling_is_not_resent_in_the_first_one_s_place() {
+async fn a_request_for_another_site_is_not_resent_in_the_first_one_s_place() {
+    let (cms, gate) = looking_up("on_absent: resend, settle: 0s", "").await;
+    lose_before_commit(&cms, &gate, article("a")).await;
+    gate.send(article("a").header("Host", "two.test")).await.assert_problem(503, "outcome_unknown");
+    assert_eq!(gate.send(article("a")).await.assert_outcome(201, "created").url(), cms.only_url());
+}
+
+#[tokio::test]
+async fn another_spelling_that_follows_a_proven_absence_has_a_lookup_of_its_own() {
     let (cms, gate) = looking_up("on_absent: resend, settle: 0s", "fold_case: true").await;
     lose_before_commit(&cms, &gate, article("a")).await;
-    for other in [article("a").header("Host", "two.test"), article("A"), article("a ")] {
-        gate.send(other).await.assert_problem(503, "outcome_unknown");
-    }
-    assert_eq!(gate.send(article("a")).await.assert_outcome(201, "created").url(), cms.only_url());
+    cms.commit_next_write_then(Reply::Close);
+    assert_eq!(gate.send(article("A")).await.assert_outcome(201, "recovered").url(), cms.only_url());
+    assert_eq!(gate.send(article("a")).await.assert_outcome(201, "replayed").url(), cms.only_url());
 }

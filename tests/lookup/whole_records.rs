@@ -59,11 +59,15 @@ async fn under_reject_another_request_is_not_handed_the_recovered_record() {
     assert_eq!(cms.writes().len(), 1);
 }
 
-/// Were its answer lost too, the first request's lookup would pass a record without the added language.
+/// The first request's lookup would pass a record without the added language.
 #[tokio::test]
-async fn a_request_with_more_languages_is_not_resent_in_the_first_one_s_place() {
+async fn a_request_with_more_languages_is_verified_by_its_own_lookup() {
     let (cms, gate) = looking_up(&format!("verify: {EVERY_LANGUAGE}, on_absent: resend, settle: 0s"), "").await;
     lose_before_commit(&cms, &gate, translated(&["en", "fr"])).await;
-    gate.send(translated(&["en", "fr", "de"])).await.assert_problem(503, "outcome_unknown");
-    assert_eq!(gate.send(translated(&["fr", "en"])).await.assert_outcome(201, "created").url(), cms.only_url());
+    let half_saved = cms.hold_next_write();
+    let longer = gate.spawn(translated(&["en", "fr", "de"]));
+    half_saved.reached().await;
+    cms.insert(json!({ "alias": "a", "languages": [{ "code": "en" }, { "code": "fr" }] }));
+    half_saved.release_with(Reply::Close);
+    longer.await.unwrap().assert_problem(503, "outcome_unknown").assert_mentions("lacks `de`");
 }

@@ -62,6 +62,22 @@ tests:
               summary: The store of gate is failing, so guarded writes and webhooks are refused.
               runbook: docs/runbook.md#oncegatestorefailing
 
+  - name: a blind route fires until it is cleared
+    interval: 1m
+    input_series:
+      - series: oncegate_lookup_blind{job="gate", route="posts"}
+        values: 0x4 1x5 0x5
+    alert_rule_test:
+      - { alertname: OncegateLookupBlind, eval_time: 4m, exp_alerts: [] }
+      - alertname: OncegateLookupBlind
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { job: gate, route: posts, severity: critical }
+            exp_annotations:
+              summary: The lookup of route posts misses records, so every lost answer needs an operator.
+              runbook: docs/runbook.md#oncegatelookupblind
+      - { alertname: OncegateLookupBlind, eval_time: 12m, exp_alerts: [] }
+
   - name: an old unknown key fires once for gates that share a store
     interval: 1m
     input_series:

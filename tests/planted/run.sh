@@ -33,9 +33,9 @@ plant send-before-claim src/once/engine.rs 'self.records.swap(key, record.as_ref
   let (store, from, claim) = (self.records.store.clone(), record.as_ref().map(|it| it.version), claim.clone());
   tokio::spawn(async move { store.swap(key, from, Some(&claim)).await });
   Ok(true)'
-plant free-on-timeout src/once/answer.rs 'SendOutcome::Unknown(cause)' \
-  '(if cause.contains("in time") { SendOutcome::NotApplied } else { SendOutcome::Unknown })(cause)'
-plant trust-early-lookup src/ledger/proof.rs 'unknown.settle_from + policy.settle' 'unknown.settle_from'
+plant free-on-timeout src/once/answer.rs '(SendOutcome::Unknown(cause), messages::unrecorded())' \
+  '((if cause.contains("in time") { SendOutcome::NotApplied } else { SendOutcome::Unknown })(cause), messages::unrecorded())'
+plant trust-early-lookup src/ledger/proof.rs 'unknown.settle_from.max(empty_since) + policy.settle' 'unknown.settle_from'
 plant free-after-crash src/once/records.rs 'record.lapse(self.now())' 'Change::Free'
 plant flush-without-sync src/store/sled/disk/sync.rs 'libc::fdatasync(file)' '0'
 plant commit-without-flush src/store/sled/disk/database.rs 'self.watchdog.flush(&self.tree)?' '()'

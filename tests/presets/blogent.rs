@@ -59,7 +59,7 @@ async fn plain_gate(server: &Server) -> Gate {
 
 async fn gate_with_lookup(server: &Server, settle: &str) -> Gate {
     let example = include_str!("../../config/blogent-lookup.yaml");
-    let config = example.replace("http://127.0.0.1:8000", &server.url()).replace("60s", settle);
+    let config = example.replace("http://127.0.0.1:8000", &format!("{}\n  settle: {settle}", server.url()));
     Gate::to(server.url()).config(config).start().await
 }
 

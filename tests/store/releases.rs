@@ -66,7 +66,7 @@ async fn assert_serves_everything(cms: &Cms, handler: &Server, mut gate: Gate) {
         let resource = cms.insert(json!({ "alias": alias }));
         let recovered = gate.retry(article(alias).bearer("ann")).await.assert_outcome(201, "recovered");
         assert_eq!(recovered.url(), resource["url"]);
-        assert_eq!(cms.reads().last().unwrap().target, format!("/articles?alias={alias}"));
+        assert_eq!(cms.reads().last().unwrap().target_without_buster(), format!("/articles?alias={alias}"));
     }
 
     drained(&gate).await;

@@ -26,7 +26,7 @@ mod wait;
 mod wire;
 
 pub use client::Connection;
-pub use cms::{ARTICLES, Cms, article, articles_with, guarded, limited};
+pub use cms::{ARTICLES, Cms, Quirks, article, articles_with, guarded, limited};
 pub use command::{Output, oncegate, run, setting};
 pub use compress::compress;
 pub use gate::Gate;

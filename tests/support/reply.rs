@@ -51,7 +51,7 @@ impl Reply {
         Self::CutOff(self.into_response())
     }
 
-    fn into_response(self) -> Response {
+    pub fn into_response(self) -> Response {
         match self {
             Self::Answer(response) => response,
             other => panic!("{other:?} is not an answer"),

@@ -39,6 +39,11 @@ impl Received {
         self.target.split_once('?').map_or(&self.target, |(path, _)| path)
     }
 
+    /// The target as the route's settings give it, before the gate adds its random parameter.
+    pub fn target_without_buster(&self) -> &str {
+        self.target.rsplit_once("_=").map_or(&self.target, |(own, _)| &own[..own.len() - 1])
+    }
+
     /// The decoded query parameters.
     pub fn query_pairs(&self) -> Vec<(String, String)> {
         let query = self.target.split_once('?').map_or("", |(_, query)| query);

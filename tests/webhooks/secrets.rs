@@ -94,7 +94,7 @@ async fn settings_that_would_leave_a_route_open_or_lose_events_are_refused() {
         ("sender: wordpress", "contentful"),
         ("delivery_id: deliveryId", "braces"),
         ("entry: \"{response.id}\"", "response"),
-        ("header: \"two words\"", "header name"),
+        ("header: \"two words\"", "header's name"),
         ("delivery_id: \"{body.id|'none'}\"", "duplicates"),
     ] {
         let gate = Gate::to("http://127.0.0.1:1").config(hooks(settings, "")).env("EMPTY", "");

@@ -34,6 +34,13 @@ groups:
           summary: A write through {{ $labels.job }} has had an unknown outcome for {{ $value | humanizeDuration }}.
           runbook: docs/runbook.md#oncegateunknownkeyold
 
+      - alert: OncegateLookupBlind
+        expr: max by (namespace, job, route) (oncegate_lookup_blind{job=~".+"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: The lookup of route {{ $labels.route }} misses records, so every lost answer needs an operator.
+          runbook: docs/runbook.md#oncegatelookupblind
+
       - alert: OncegateUnknownKeyExpired
         expr: sum by (namespace, job, route) (increase(oncegate_expired_unknown_total{job=~".+"}[1h])) > 0
         labels: { severity: warning }

@@ -1,5 +1,6 @@
 //! The console: server-rendered pages, with no scripts and no external assets. maud escapes all text.
 
+mod audit;
 mod inbox;
 mod keys;
 mod overview;
@@ -32,6 +33,7 @@ pub fn router(admin: &Admin) -> Router<Admin> {
         .route("/console/keys/{key}/reconcile", post(keys::reconcile))
         .route("/console/keys/{key}/adopt", post(keys::adopt))
         .route("/console/keys/{key}/release", post(keys::release))
+        .route("/console/audit/{route}/clear", get(audit::confirm).post(audit::clear))
         .route("/console/inbox", get(inbox::list))
         .route("/console/inbox/{id}", get(inbox::show))
         .route("/console/inbox/{id}/redeliver", post(inbox::redeliver))

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use prometheus::proto::MetricFamily;
 
 use super::{
-    keys,
+    audit, keys,
     page::{self, Flash, PageResult, Section, format_count},
 };
 use crate::{
@@ -25,6 +25,7 @@ pub async fn show(State(admin): State<Admin>, Query(flash): Query<Flash>) -> Pag
     let query = KeyQuery { state: "unknown".into(), limit: KEYS_SHOWN.to_string(), ..KeyQuery::default() };
     let unknown = admin.keys(&query).await?;
     let (stored, inbox) = (admin.store.key_counts().await?, admin.store.inbox_counts().await?);
+    let verdicts = admin.engine.blind_verdicts().await?.into();
     let (config, counters) = (admin.config.load_full(), Counters(prometheus::gather()));
     let requests = |outcome| counters.sum(REQUESTS, &[("outcome", outcome)]);
     let webhooks = |result| counters.sum(WEBHOOKS, &[("result", result)]);
@@ -32,6 +33,7 @@ pub async fn show(State(admin): State<Admin>, Query(flash): Query<Flash>) -> Pag
     let content = html! {
         (flash.notice())
         h1.hidden { "Overview" }
+        (audit::notices(&verdicts))
         @if inbox.dead > 0 {
             p.notice.bad { a href="/console/inbox?state=dead" { "Webhook events that could not be delivered: " (format_count(inbox.dead)) } }
         }

@@ -93,6 +93,7 @@ impl Flash {
             "release" => ("good", "Released. That key's next request counts as the first."),
             "find" => ("good", "The CMS has the record, so the key is done."),
             "look" => ("warn", "The lookup did not settle the key. The reason is below."),
+            "clear" => ("good", "Cleared. The route resends and frees keys again."),
             "redeliver" => ("good", "The event is queued for delivery."),
             _ => return html! {},
         };

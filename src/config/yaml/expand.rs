@@ -44,7 +44,8 @@ fn fetch(name: &str) -> Result<String, String> {
         // A fuzzer must not open whichever file it happens to spell.
         Some(path) if cfg!(fuzzing) => (path.to_owned(), "it names no file".into()),
         Some(path) => {
-            let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))?;
+            let text = crate::config::loader::read_text(path.as_ref())
+                .map_err(|error| format!("cannot read {path}: {error}"))?;
             let line = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
             (line.to_owned(), format!("the file {path} is empty; put the value in it"))
         }

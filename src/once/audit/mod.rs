@@ -7,6 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use queue::Audits;
 use queue::Next;
+pub use verdict::{BlindVerdict, stored_verdicts};
 
 use super::{
     Engine, GuardedRequest,

@@ -1,6 +1,5 @@
 //! The verdicts that a route's lookup or recheck is blind. They are in the store, so that every gate obeys them.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Subject;
@@ -13,16 +12,14 @@ use crate::{
 };
 
 /// This is a stored format: add optional fields, and never change one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlindVerdict {
     pub route: String,
     pub query: Audited,
     /// The request that missed the resource, such as `GET /articles?alias=a`.
     pub request: String,
-    #[schemars(with = "String")]
     pub key: Key,
     pub alias: String,
-    #[schemars(with = "i64")]
     pub since: Timestamp,
     /// A digest of the query's settings. The verdict does not apply to any others.
     settings: String,
@@ -57,7 +54,6 @@ impl Engine {
     }
 
     /// An operator vouches for the route's queries. Returns the verdicts that were in force.
-    #[expect(dead_code, reason = "the admin API has no route for it yet")]
     pub async fn clear_verdicts(&self, plan: &OncePlan) -> Result<Vec<BlindVerdict>> {
         // A verdict that cannot be read must be removable too.
         let cleared = self.verdicts_of(plan).await.unwrap_or_default();

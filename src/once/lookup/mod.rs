@@ -226,6 +226,7 @@ fn describe(request: LookupRequest, lookup: &LookupPlan, body: &Json, resource: 
         (LookupReply::Record, _) => StoredAnswer::json(201, Bytes::copy_from_slice(resource.bytes())),
         (LookupReply::Body, _) => StoredAnswer::json(201, body_with_only(resource, body, &lookup.query)),
     };
+    let answer = answer.located_at(url.as_deref());
     LookupResult::Found(ResourceRef { url, id: lookup.id.render(&values), answer })
 }
 

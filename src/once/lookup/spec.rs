@@ -58,6 +58,8 @@ fn basis(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> Lo
         alias_is_stand_in: request.identity.stand_in,
         alias_is_fingerprint: uses(&key.alias, &Source::Fingerprint),
         names_were_normalized: names.any(|name| normalize(&name) != name),
+        charset_is_doubtful: request.request.has_doubtful_charset()
+            && (spec.get.contains('%') || !request.identity.alias.is_ascii()),
         fails_stable_alias: lookup.stable_alias.as_ref().is_some_and(|stable| !stable.matches(&request.identity.alias)),
         fits_unstable_if: conditions.any(|it| it.value.render(&values).is_some_and(|text| it.matches.matches(&text))),
         get_uses_alias: uses(&lookup.query.get, &Source::Alias),

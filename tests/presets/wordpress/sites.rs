@@ -1,5 +1,7 @@
 //! Sites in subdirectories, which the real WordPress of the other tests does not have.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::support::{Gate, Received, Reply, Server, post};
@@ -19,5 +21,6 @@ async fn each_directory_has_its_own_keys_and_lookups() {
         gate.send(create).await.assert_outcome(201, outcome);
     }
     assert_eq!(network.writes().len(), 3);
-    assert_eq!(network.reads().iter().map(Received::path).collect::<Vec<_>>(), ["/", "/blog/", "/news/"]);
+    let reads = network.reads();
+    assert_eq!(reads.iter().map(Received::path).collect::<BTreeSet<_>>(), ["/", "/blog/", "/news/"].into());
 }

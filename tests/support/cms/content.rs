@@ -10,7 +10,19 @@ pub struct Content {
     pub tokens: Option<Vec<String>>,
     pub private: bool,
     pub hidden: bool,
+    pub quirks: Quirks,
     last_id: u64,
+}
+
+/// Ways in which real CMSs differ from the plain one.
+#[derive(Clone, Default)]
+pub struct Quirks {
+    /// Lists leave out records whose `status` is `draft`.
+    pub hides_drafts: bool,
+    /// Records are stored without this field.
+    pub drops: Option<&'static str>,
+    /// The parameter `_` is a filter like any other, which no record passes.
+    pub filters_by_any_parameter: bool,
 }
 
 pub struct Record {
@@ -46,6 +58,7 @@ impl Content {
 
     pub fn create(&mut self, mut fields: Value, owner: Option<&str>) -> Value {
         self.last_id += 1;
+        self.quirks.drops.and_then(|name| fields.as_object_mut()?.remove(name));
         fields["id"] = json!(self.last_id);
         fields["url"] = json!(format!("https://cms.test/articles/{}", self.last_id));
         self.records.push(Record { fields: fields.clone(), owner: owner.map(str::to_owned) });
@@ -69,8 +82,10 @@ impl Content {
     }
 
     fn search(&self, request: &Received) -> Reply {
-        let filters = request.query_pairs();
-        let fits = |fields: &Value| filters.iter().all(|(name, value)| fields[name] == *value);
+        let mut filters = request.query_pairs();
+        filters.retain(|(name, _)| name != "_" || self.quirks.filters_by_any_parameter);
+        let is_listed = |fields: &Value| !(self.quirks.hides_drafts && fields["status"] == "draft");
+        let fits = |fields: &Value| is_listed(fields) && filters.iter().all(|(name, value)| fields[name] == *value);
         let shown = self.records.iter().filter(|record| self.shows(record, request));
         Reply::json(200, shown.map(|record| record.fields.clone()).filter(fits).collect())
     }

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use self::content::Content;
+pub use self::content::Quirks;
 use super::{Authority, Gate, Hold, Received, Reply, Request, Server, post};
 
 /// The smallest useful configuration for this CMS.
@@ -50,7 +51,10 @@ struct State {
     write_faults: VecDeque<Fault>,
     read_faults: VecDeque<Fault>,
     answer_to_reads: Option<Reply>,
+    rewrite: Option<Rewrite>,
 }
+
+type Rewrite = Box<dyn FnMut(&Received, Reply) -> Reply + Send>;
 
 enum Fault {
     Before(Hold),
@@ -117,6 +121,15 @@ impl Cms {
         self.state().content.hidden = hidden;
     }
 
+    pub fn set_quirks(&self, quirks: Quirks) {
+        self.state().content.quirks = quirks;
+    }
+
+    /// From now on, every answer passes through `rewrite`, as through a cache or a plug-in.
+    pub fn rewrite_answers(&self, rewrite: impl FnMut(&Received, Reply) -> Reply + Send + 'static) {
+        self.state().rewrite = Some(Box::new(rewrite));
+    }
+
     /// While set, every read gets this reply.
     pub fn answer_reads_with(&self, reply: Option<Reply>) {
         self.state().answer_to_reads = reply;
@@ -175,7 +188,11 @@ async fn handle(state: Arc<Mutex<State>>, request: Received) -> Reply {
             (false, _) => state.write_faults.pop_front(),
         }
     };
-    let apply = || state.lock().unwrap().content.handle(&request);
+    let apply = || {
+        let state = &mut *state.lock().unwrap();
+        let answer = state.content.handle(&request);
+        state.rewrite.iter_mut().fold(answer, |answer, rewrite| rewrite(&request, answer))
+    };
     match fault {
         None => apply(),
         Some(Fault::Before(hold)) => hold.stop_here().await.unwrap_or_else(apply),
