@@ -17,7 +17,13 @@ pub trait KeyStore: Send + Sync {
     async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&KeyRecord>) -> Result<bool>;
 
     /// Matching records in key order. Listing `in_flight` or `unknown` keys does not read the `done` ones.
+    ///
+    /// The bodies of stored answers are left empty, so `get` a `done` record before you write it back.
     async fn list(&self, filter: &KeyFilter) -> Result<Vec<(Key, KeyRecord)>>;
+
+    /// Whole records above `after`, in key order. The page ends after `limit` records, or with the record that brings
+    /// its answers to `bytes`. Only an empty page is the last.
+    async fn whole_records(&self, after: Option<Key>, limit: usize, bytes: usize) -> Result<Vec<(Key, KeyRecord)>>;
 
     /// Up to `limit` keys whose `expires_at` has passed, without reading the others.
     async fn expired(&self, limit: usize) -> Result<Vec<Key>>;

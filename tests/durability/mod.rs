@@ -6,6 +6,7 @@ mod damage;
 mod disk;
 mod full_disk;
 mod power_cut;
+mod salvage;
 mod sync_order;
 
 use std::collections::HashMap;

@@ -26,7 +26,7 @@ use crate::{
     telemetry::metrics::timed_store,
 };
 
-/// Key records include their stored answers and can be large, so only this many are read at a time.
+/// The number of key records that are read at a time.
 const BATCH_SIZE: usize = 128;
 
 /// An empty parameter counts as absent. A misspelt one is an error, since it would otherwise select every key.

@@ -8,13 +8,14 @@ use super::{
 };
 use crate::{
     ledger::{Key, KeyRecord, LeaseId, StateName, Timestamp},
-    store::{KeyCounts, KeyFilter, SharedStore},
+    store::{KeyCounts, KeyFilter, SharedStore, record},
 };
 
 on_every_store!(
     a_swap_needs_the_current_version,
     one_of_many_simultaneous_claims_wins,
     answers_of_any_size_and_content_come_back_whole,
+    a_listing_has_no_answers_and_a_page_of_whole_records_has_few,
     any_text_can_be_an_alias,
     listings_filter_and_page_in_key_order,
     only_keys_past_their_expiry_are_expired,
@@ -71,8 +72,24 @@ async fn answers_of_any_size_and_content_come_back_whole(backend: &Backend) {
         let record = done(&claim("articles", "a"), (0..size).map(|_| fastrand::u8(..)).collect::<Vec<_>>());
         assert!(store.swap(key(1), version, Some(&record)).await.unwrap());
         assert!(store.get(key(1)).await.unwrap().as_ref() == Some(&record), "{size} bytes");
-        assert!(store.list(&all()).await.unwrap() == [(key(1), record.clone())], "{size} bytes");
+        assert!(store.whole_records(None, 9, 1).await.unwrap() == [(key(1), record.clone())], "{size} bytes");
         version = Some(record.version);
+    }
+}
+
+async fn a_listing_has_no_answers_and_a_page_of_whole_records_has_few(backend: &Backend) {
+    let (store, mut listing) = (backend.open().await, Vec::new());
+    for (number, (alias, answer)) in (0..).zip([(1, 10), (1, 200_000), (40_000, 200_000), (1, 200_000), (1, 10)]) {
+        let record = done(&claim("articles", &"a".repeat(alias)), vec![b'x'; answer]);
+        insert(&store, key(number), &record).await;
+        let (json, _) = record::split(&record).unwrap();
+        listing.push((key(number), serde_json::from_str::<KeyRecord>(&json).unwrap()));
+    }
+    assert!(store.list(&all()).await.unwrap() == listing);
+
+    for (after, limit, expected) in [(None, 9, 0..3), (None, 2, 0..2), (Some(2), 9, 3..5), (Some(4), 9, 0..0)] {
+        let page = store.whole_records(after.map(key), limit, 300_000).await.unwrap();
+        assert!(page.into_iter().map(|(key, _)| key).eq(expected.map(key)), "after {after:?}, limit {limit}");
     }
 }
 

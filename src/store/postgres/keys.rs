@@ -15,6 +15,7 @@ use crate::{
 };
 
 const SELECT: &str = "SELECT key, format, record::text, body FROM oncegate_keys";
+const SELECT_WITHOUT_BODY: &str = "SELECT key, format, record::text, ''::bytea FROM oncegate_keys";
 const COLUMNS: &str = "version, route, namespace, alias, alias_hash, state, url, holder,
                        created_at, unknown_since, expires_at, format, record, body";
 const VALUES: &str = "$3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15::text::json, $16";
@@ -47,12 +48,26 @@ impl KeyStore for PostgresStore {
         let state = filter.state.map(|state| format!("AND state = '{}'", state.as_str())).unwrap_or_default();
         let alias = if filter.alias.is_some() { "alias_hash = $4" } else { "$4::bigint IS NULL" };
         let sql = format!(
-            "{SELECT} WHERE key > $1 AND ($3::text IS NULL OR route = $3) AND {alias} {state} ORDER BY key LIMIT $2"
+            "{SELECT_WITHOUT_BODY} WHERE key > $1 AND ($3::text IS NULL OR route = $3) AND {alias} {state}
+             ORDER BY key LIMIT $2"
         );
         let after = lower_bound(filter.after);
         let (route, alias) = (filter.route.as_deref().map(label), filter.alias.as_deref().map(alias_hash));
         self.run(async |client| {
             client.rows(&sql, &[&after, &number(filter.limit), &route, &alias]).await?.iter().map(read).collect()
+        })
+        .await
+    }
+
+    async fn whole_records(&self, after: Option<Key>, limit: usize, bytes: usize) -> Result<Vec<(Key, KeyRecord)>> {
+        // PostgreSQL knows the length of a body without reading it.
+        let sql = "
+            SELECT key, format, record::text, body FROM (
+                SELECT *, sum(length(body)) OVER (ORDER BY key) - length(body) AS bytes_before
+                FROM (SELECT key, format, record, body FROM oncegate_keys WHERE key > $1 ORDER BY key LIMIT $2) AS page
+            ) AS measured WHERE bytes_before < $3 ORDER BY key";
+        self.run(async |client| {
+            client.rows(sql, &[&lower_bound(after), &number(limit), &number(bytes)]).await?.iter().map(read).collect()
         })
         .await
     }

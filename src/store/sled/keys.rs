@@ -5,7 +5,7 @@ use bytes::Bytes;
 
 use super::{
     SledStore,
-    disk::{Read, Transaction},
+    disk::{Head, Read, Snapshot, Transaction},
     table::{Table, time_bytes, time_from},
     to_array, to_text,
 };
@@ -62,6 +62,24 @@ impl KeyStore for SledStore {
         Ok(found)
     }
 
+    async fn whole_records(&self, after: Option<Key>, limit: usize, bytes: usize) -> Result<Vec<(Key, KeyRecord)>> {
+        let read = move |snapshot: &Snapshot| {
+            let (mut page, mut size) = (Vec::new(), 0);
+            let after = after.map(|key| Table::Keys.key(&[&key.0]));
+            for head in snapshot.scan_heads(&Table::Keys.key(&[]), after.as_deref(), limit)? {
+                let (name, value) = head.assemble(snapshot)?;
+                let key = key_in_index(&name)?;
+                page.push((key, decode(key, &value)?));
+                size += value.len();
+                if size >= bytes {
+                    break;
+                }
+            }
+            Ok(page)
+        };
+        self.disk.read_blocking(read).await
+    }
+
     async fn expired(&self, limit: usize) -> Result<Vec<Key>> {
         let now = time_bytes(self.now());
         let soonest =
@@ -96,12 +114,22 @@ fn page(
     let indexed = state.filter(|&state| state != StateName::Done);
     let prefix = indexed.map_or(Table::Keys.key(&[]), |state| Table::KeysByState.key(&[state_byte(state)]));
     let after = after.map(|key| [&prefix[..], &key.0].concat());
-    let read = |(index_key, value): (Vec<u8>, Bytes)| {
-        let key = key_in_index(&index_key)?;
-        let record = if indexed.is_some() { load(source, key)? } else { Some(decode(key, &value)?) };
+    let read = |head: Head| {
+        let key = key_in_index(&head.key)?;
+        let record = if indexed.is_some() { load(source, key)? } else { Some(without_body(source, key, head)?) };
         Ok((key, record.ok_or_else(|| record::unreadable(key, "it is in an index, but has no record"))?))
     };
-    source.scan(&prefix, after.as_deref(), size)?.into_iter().map(read).collect()
+    source.scan_heads(&prefix, after.as_deref(), size)?.into_iter().map(read).collect()
+}
+
+/// Reads beyond the record's first cell only if its JSON goes on there.
+fn without_body(source: &impl Read, key: Key, head: Head) -> Result<KeyRecord> {
+    if let Some((format, json, _)) = head.beginning()?.and_then(parts) {
+        return record::join(key, format, json, Bytes::new());
+    }
+    let (_, value) = head.assemble(source)?;
+    let (format, json, _) = parts(&value).ok_or_else(|| cut_off(key))?;
+    record::join(key, format, json, Bytes::new())
 }
 
 fn load(source: &impl Read, key: Key) -> Result<Option<KeyRecord>> {
@@ -116,10 +144,19 @@ pub fn encode(record: &KeyRecord) -> Result<Vec<u8>> {
 }
 
 pub fn decode(key: Key, value: &Bytes) -> Result<KeyRecord> {
-    let cut_off = || record::unreadable(key, "it is cut off");
-    let (&[format, length @ ..], rest) = value.split_first_chunk::<5>().ok_or_else(cut_off)?;
-    let (json, body) = rest.split_at_checked(u32::from_be_bytes(length) as usize).ok_or_else(cut_off)?;
+    let (format, json, body) = parts(value).ok_or_else(|| cut_off(key))?;
     record::join(key, format, json, value.slice_ref(body))
+}
+
+/// The format, the JSON and the body.
+fn parts(value: &[u8]) -> Option<(u8, &[u8], &[u8])> {
+    let (&[format, length @ ..], rest) = value.split_first_chunk::<5>()?;
+    let (json, body) = rest.split_at_checked(u32::from_be_bytes(length) as usize)?;
+    Some((format, json, body))
+}
+
+fn cut_off(key: Key) -> StoreError {
+    record::unreadable(key, "it is cut off")
 }
 
 /// A record's keys in the indexes, and the key of the counter that counts it.

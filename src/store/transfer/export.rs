@@ -4,9 +4,11 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use super::{Encoder, Header, Item};
-use crate::store::{KeyFilter, Result, SharedStore, StoreError, inbox::EventFilter};
+use crate::store::{Result, SharedStore, StoreError, inbox::EventFilter};
 
 const PAGE: usize = 100;
+/// A page of keys ends early once its answers have this size.
+const PAGE_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 64 * 1024;
 
 /// Returns the export in chunks, each made when the reader asks for it. A failure becomes the last line.
@@ -14,7 +16,7 @@ pub async fn export(store: SharedStore) -> Result<mpsc::Receiver<Bytes>> {
     let (keys, inbox) = (store.key_counts().await?, store.inbox_counts().await?);
     let estimate = keys.in_flight + keys.done + keys.unknown + inbox.queued + inbox.delivered + inbox.dead;
     let encoder = Encoder::new(&Header::new(store.now(), store.caller_secret()?, estimate));
-    let (chunks, receiver) = mpsc::channel(4);
+    let (chunks, receiver) = mpsc::channel(1);
     tokio::spawn(async move {
         let mut export = Export { store, encoder, chunks };
         let last = match export.everything().await {
@@ -46,10 +48,10 @@ impl Export {
     }
 
     async fn keys(&mut self) -> Result<()> {
-        let mut filter = KeyFilter { limit: PAGE, ..KeyFilter::default() };
-        while let Some(page) = unless_empty(self.store.list(&filter).await?) {
+        let mut after = None;
+        while let Some(page) = unless_empty(self.store.whole_records(after, PAGE, PAGE_BYTES).await?) {
             for (key, record) in page {
-                filter.after = Some(key);
+                after = Some(key);
                 self.add(Item::Key { key, record: record.into() }).await?;
             }
         }

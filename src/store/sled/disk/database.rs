@@ -13,6 +13,7 @@ use super::{
     Changes,
     directory::{CommitMarker, Directory},
     entry::{self, CellRange, HEAD, Read},
+    gaps,
     journal::Journal,
     manifest::{CommitPoint, ContentDigest, Manifest},
     snapshot::Snapshot,
@@ -28,7 +29,7 @@ use crate::{
 };
 
 /// A segment must hold more than four full pages of the largest cells. Its size can never change for an existing store.
-const SEGMENT_BYTES: usize = 8 << 20;
+pub const SEGMENT_BYTES: usize = 8 << 20;
 const CACHE_BYTES: u64 = 16 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -46,10 +47,15 @@ pub struct Database {
 impl Database {
     pub fn open(directory: &Directory) -> Result<Self> {
         let marked = directory.read_marker()?;
+        let journal = Journal::parse(&directory.read_journal()?);
+        if let Some(marked) = marked {
+            let journaled_after = journal.as_ref().map_or(u64::MAX, |journal| journal.starts_after.batch);
+            gaps::check(directory, marked.batch.min(journaled_after))?;
+        }
         let sled = open_sled(directory)?;
         let tree = CellTree((*sled).clone());
         let manifest = match (Manifest::read(&sled)?, marked) {
-            (Some(manifest), _) => recover(&tree, manifest, directory)?,
+            (Some(manifest), _) => recover(&tree, manifest, journal)?,
             (None, Some(marked)) => {
                 return damaged(format!("it should have {} batches of writes, and has none", marked.batch));
             }
@@ -141,9 +147,9 @@ impl Read for Database {
 
 /// Rolls back an unfinished batch, replays the journal of a format 2 store, and returns the manifest that results.
 /// Both steps can be repeated, so a crash here does no harm.
-fn recover(tree: &CellTree, manifest: Manifest, directory: &Directory) -> Result<Manifest> {
+fn recover(tree: &CellTree, manifest: Manifest, journal: Option<Journal>) -> Result<Manifest> {
     undo::roll_back(tree, manifest.point.batch + 1)?;
-    match Journal::parse(&directory.read_journal()?) {
+    match journal {
         // A journal that starts anywhere else is stale: sled has its batches already, and perhaps later ones.
         Some(journal) if journal.starts_after == manifest.point => {
             tree.apply(&journal.changes)?;

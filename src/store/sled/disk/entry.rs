@@ -32,6 +32,11 @@ pub trait Read {
 
     /// Up to `limit` entries whose keys start with `prefix` and lie above `after`, in order, with their whole keys.
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Vec<u8>, Bytes)>> {
+        self.scan_heads(prefix, after, limit)?.into_iter().map(|head| head.assemble(self)).collect()
+    }
+
+    /// Like `scan`, but reads only the first cell of each entry.
+    fn scan_heads(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Head>> {
         let start = head_name(prefix);
         let to = above_all(&start);
         let mut from = after.map_or(Vec::new(), |after| just_above(&head_name(after))).max(start);
@@ -39,12 +44,32 @@ pub trait Read {
         while from < to && entries.len() < limit {
             let wanted = limit - entries.len();
             let range = self.cells(&from, &to, wanted)?;
-            for (name, head) in range.cells.into_iter().filter_map(|(name, cell)| Some((name, cell?))).take(wanted) {
-                entries.push((name[1..].to_vec(), assemble(self, &name[1..], head)?));
-            }
+            let heads =
+                range.cells.into_iter().filter_map(|(name, cell)| Some(Head { key: name[1..].into(), cell: cell? }));
+            entries.extend(heads.take(wanted));
             from = range.end;
         }
         Ok(entries)
+    }
+}
+
+/// An entry of which only the first cell has been read.
+pub struct Head {
+    pub key: Vec<u8>,
+    cell: IVec,
+}
+
+impl Head {
+    /// The beginning of a value that goes on in other cells. The entry's checksum covers the whole value, so only
+    /// sled's own protects these bytes.
+    pub fn beginning(&self) -> Result<Option<&[u8]>> {
+        Ok((header(&self.key, &self.cell)?.1 > PART).then(|| &self.cell[HEADER..]))
+    }
+
+    /// The key and the whole value.
+    pub fn assemble(self, source: &(impl Read + ?Sized)) -> Result<(Vec<u8>, Bytes)> {
+        let value = assemble(source, &self.key, self.cell)?;
+        Ok((self.key, value))
     }
 }
 

@@ -6,7 +6,7 @@ use sled::Tree;
 use super::entry::checksum;
 use crate::store::{Result, StoreError};
 
-const NAME: &[u8] = b"\0summary";
+pub const NAME: &[u8] = b"\0summary";
 /// The format that is written: sled holds everything.
 const FORMAT: u64 = 1;
 /// Format 2 is only read. It is format 1 with a [`Journal`](super::journal::Journal) beside it.

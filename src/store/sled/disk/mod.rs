@@ -7,8 +7,11 @@ mod changes;
 mod database;
 mod directory;
 mod entry;
+mod gaps;
 mod journal;
+mod log;
 mod manifest;
+mod remains;
 mod salvage;
 mod snapshot;
 mod sync;
@@ -26,7 +29,7 @@ use std::{
 };
 
 use changes::Changes;
-pub use entry::Read;
+pub use entry::{Head, Read};
 use snapshot::LatestSnapshot;
 pub use snapshot::Snapshot;
 use tokio::sync::{mpsc, oneshot};

@@ -6,7 +6,7 @@
 use super::{Changes, changes, entry::LARGEST_CELL, tree::CellTree};
 use crate::store::{Result, StoreError};
 
-const PREFIX: &[u8] = b"\0undo";
+pub const PREFIX: &[u8] = b"\0undo";
 
 /// Replaces the undo log with that of `batch`.
 pub fn save(tree: &CellTree, batch: u64, overwritten: &Changes) -> Result<()> {
@@ -35,8 +35,14 @@ pub fn save(tree: &CellTree, batch: u64, overwritten: &Changes) -> Result<()> {
 /// Restores whatever `batch` overwrote, if the undo log is that batch's, and then removes the log.
 pub fn roll_back(tree: &CellTree, batch: u64) -> Result<()> {
     let pieces = tree.0.scan_prefix(PREFIX).collect::<sled::Result<Vec<_>>>()?;
-    for saved in pieces.iter().filter_map(|(_, piece)| piece.strip_prefix(&batch.to_be_bytes())) {
-        tree.apply(&changes::decode(saved).ok_or_else(|| StoreError::Damaged("its undo log is cut off".into()))?)?;
+    for (_, piece) in &pieces {
+        tree.apply(&overwritten_by(batch, piece)?)?;
     }
     tree.apply(&pieces.iter().map(|(name, _)| (name.to_vec(), None)).collect())
+}
+
+/// The cells in one piece of the log, or none if the piece is another batch's.
+pub fn overwritten_by(batch: u64, piece: &[u8]) -> Result<Changes> {
+    let saved = piece.strip_prefix(&batch.to_be_bytes()).unwrap_or_default();
+    changes::decode(saved).ok_or_else(|| StoreError::Damaged("its undo log is cut off".into()))
 }
