@@ -39,13 +39,14 @@ const DRIPPING_BODIES: Flood =
     Flood::Connections("POST /plain?alias=a HTTP/1.1\r\nHost: a\r\nContent-Length: 16000000\r\n\r\n", 0, "x");
 
 impl Flood {
-    pub const ALL: [(&str, Self); 14] = [
+    pub const ALL: [(&str, Self); 15] = [
         ("500 bodies of 16 MiB, text", Self::Bodies("/plain", TEXT)),
         ("500 bodies of 16 MiB, stamped", Self::Bodies("/stamped", TEXT)),
         ("500 bodies of 16 MiB, millions of members", Self::Bodies("/plain", MEMBERS)),
         ("500 bodies of 16 MiB, escaped text", Self::Bodies("/plain", (TEXT.0, r"a line of text\n", TEXT.2))),
         ("500 bodies of 16 MiB, compressed", Self::Compressed),
         ("500 answers of 4 MiB", Self::Answers(4 * MIB)),
+        ("500 answers of 1.9 MB, stored", Self::Answers(1_900_000)),
         ("500 answers of 400 KiB, stored", Self::Answers(400 << 10)),
         ("500 replays of 2 MiB, unread", Self::UnreadReplays),
         ("5,000 connections, idle", Self::Connections("", 0, "")),
@@ -95,6 +96,13 @@ pub async fn serves_normally(gate: SocketAddr, cms: &Cms) -> Result<()> {
         }
     }
     Err("the gate did not serve normally afterwards".into())
+}
+
+pub async fn create(gate: SocketAddr, alias: usize, size: usize) -> Result<()> {
+    match exchange(gate, &head(&format!("/plain?alias={alias}"), &answer_size(size), 2), b"{}", 1).await {
+        Some(201) => Ok(()),
+        status => Err(format!("a create got {status:?}").into()),
+    }
 }
 
 fn at_the_limit((beginning, repeated, end): (&str, &str, &str)) -> Vec<u8> {

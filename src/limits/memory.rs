@@ -1,118 +1,202 @@
-//! Accounts for the memory that requests and the CMS's answers take.
+//! Accounts for the memory that requests and the CMS's answers take, against `limits.buffered`.
 //!
-//! A request that does not fit is refused, and its client can send it again. An answer cannot be refused, because its
-//! write has happened, so it waits in the CMS's socket until it fits. Two rules keep that wait from deadlocking:
+//! When memory is short, slow clients are shed first. A request that still does not fit is refused, and its client can
+//! send it again. An answer cannot be refused, because its write has happened, so it waits in the CMS's socket. Two
+//! rules keep that wait from deadlocking:
 //!
-//! - Answers have pools of their own. A request holds its memory until it has its answer, so in a shared pool the
-//!   requests could leave no room for the answers that they wait for.
-//! - An answer reserves all that it may need at once, and only ever moves from the medium pool to the large one.
+//! - Answers wait only for other answers, within a share of the budget. A request holds its memory until it has its
+//!   answer, so an answer that waited for requests might wait for its own.
+//! - An answer reserves all that it may need at once, and only ever moves from the medium share to the large one.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
 
 use tokio::sync::{Mutex, Notify};
 
+use super::transfers::{Transfer, Transfers};
 use crate::{
-    config::{Limits, Size},
+    config::{Limits, SharedConfig, Size},
     problem::Problem,
 };
 
-/// Answers up to this size have their own pool, so that a few slow readers of huge answers do not hold them up.
+/// An answer up to this size needs no reservation, and the socket's buffer takes it at once.
+pub const MAX_SMALL_ANSWER: usize = 32 << 10;
+/// Answers up to this size have their own share, so that huge answers do not hold them up.
 pub const MAX_MEDIUM_ANSWER: usize = 512 << 10;
-const MEDIUM_ANSWER_POOL: usize = 16 << 20;
-const LARGE_ANSWER_POOL: usize = 34 << 20;
+/// A request up to this size may go an eighth over the budget, unless it has to wait for the CMS. So replays and
+/// webhooks go on while a CMS that hangs keeps the budget full.
+const MAX_SMALL_REQUEST: usize = 1 << 20;
+/// An answer that has been first in its queue for this long sheds readers that are merely slow.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+const SHED_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Clones share one budget.
 #[derive(Clone, Default)]
-pub struct MemoryBudget {
-    /// Request bodies and their copies, long headers and large replays, bounded by `limits.buffered`.
-    requests: Arc<Pool>,
-    medium_answers: Arc<Pool>,
-    large_answers: Arc<Pool>,
+pub struct MemoryBudget(Arc<Budget>);
+
+#[derive(Default)]
+struct Budget {
+    /// Without a configuration, the default limits apply.
+    config: Option<SharedConfig>,
+    used: AtomicUsize,
+    medium_answers: AnswerShare,
+    large_answers: AnswerShare,
+    uploads: Transfers,
+    responses: Transfers,
 }
 
 #[derive(Default)]
-struct Pool {
+struct AnswerShare {
     used: AtomicUsize,
     /// Waiters take this lock in order of arrival, so that small reservations cannot starve a large one.
     queue: Mutex<()>,
     released: Notify,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum AnswerClass {
+    Medium,
+    Large,
+}
+
 /// Bytes of the budget, which are given back when this is dropped.
 pub struct Reservation {
-    pool: Arc<Pool>,
+    budget: MemoryBudget,
+    /// `None` for a request.
+    class: Option<AnswerClass>,
     bytes: usize,
 }
 
 impl MemoryBudget {
-    /// An empty reservation for a request, to grow with `try_grow` or `try_resize`.
-    pub fn for_request(&self) -> Reservation {
-        Reservation { pool: self.requests.clone(), bytes: 0 }
+    pub fn new(config: SharedConfig) -> Self {
+        Self(Arc::new(Budget { config: Some(config), ..Budget::default() }))
     }
 
-    /// Waits until an answer of `bytes` fits. An answer larger than its pool reserves the whole pool.
+    /// An empty reservation for a request, to grow with `try_resize`.
+    pub fn for_request(&self) -> Reservation {
+        Reservation { budget: self.clone(), class: None, bytes: 0 }
+    }
+
+    /// Waits until an answer of `bytes` fits. An answer larger than its share reserves the whole share.
     pub async fn for_answer(&self, bytes: usize) -> Reservation {
-        let (pool, capacity) = if bytes <= MAX_MEDIUM_ANSWER {
-            (&self.medium_answers, MEDIUM_ANSWER_POOL)
-        } else {
-            (&self.large_answers, LARGE_ANSWER_POOL)
-        };
-        let mut reservation = Reservation { pool: pool.clone(), bytes: 0 };
-        let _first_in_queue = pool.queue.lock().await;
-        while !reservation.grow_within(bytes.min(capacity), capacity) {
-            pool.released.notified().await;
+        let class = AnswerClass::of(bytes);
+        let (share, capacity) = (self.share(class), class.part_of(self.capacity()));
+        let bytes = bytes.min(capacity);
+        let _first_in_queue = share.queue.lock().await;
+        let first_since = Instant::now();
+        while let excess @ 1.. = (share.used.load(Relaxed) + bytes).saturating_sub(capacity) {
+            let is_impatient = first_since.elapsed() >= ANSWER_PATIENCE;
+            self.0
+                .responses
+                .shed(excess, |it| AnswerClass::of(it.size()) == class && (is_impatient || it.has_stalled()));
+            let _ = tokio::time::timeout(SHED_INTERVAL, share.released.notified()).await;
         }
-        reservation
+        share.used.fetch_add(bytes, Relaxed);
+        self.0.used.fetch_add(bytes, Relaxed);
+        Reservation { budget: self.clone(), class: Some(class), bytes }
+    }
+
+    /// Notes that a body of `size` keeps the gate waiting. Each such connection has buffers that no reservation
+    /// covers, so there may be only `limits.in_flight` of them.
+    pub fn begin_upload(&self, size: usize, limits: &Limits) -> Transfer {
+        self.0.uploads.shed_down_to(limits.in_flight.get() - 1);
+        self.0.uploads.begin(size)
+    }
+
+    /// Notes that a response of `size` stays in memory until its client has read it.
+    pub fn begin_response(&self, size: usize) -> Transfer {
+        let transfer = self.0.responses.begin(size);
+        transfer.hold(size);
+        transfer
+    }
+
+    fn capacity(&self) -> usize {
+        let of = |limits: &Limits| limits.buffered.0.max(limits.body.0.saturating_mul(2));
+        self.0.config.as_ref().map_or_else(|| of(&Limits::default()), |config| of(&config.load().limits))
+    }
+
+    fn share(&self, class: AnswerClass) -> &AnswerShare {
+        match class {
+            AnswerClass::Medium => &self.0.medium_answers,
+            AnswerClass::Large => &self.0.large_answers,
+        }
+    }
+}
+
+impl AnswerClass {
+    fn of(bytes: usize) -> Self {
+        if bytes <= MAX_MEDIUM_ANSWER { Self::Medium } else { Self::Large }
+    }
+
+    /// By default, the large share has room for two answers of the greatest size that is read.
+    fn part_of(self, capacity: usize) -> usize {
+        match self {
+            Self::Medium => capacity / 4,
+            Self::Large => capacity / 32 * 17,
+        }
     }
 }
 
 impl Reservation {
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    pub fn try_grow(&mut self, more: usize) -> Result<(), Problem> {
+        self.try_resize(self.bytes.saturating_add(more))
     }
 
-    /// Reserves `more` bytes for a request, or refuses the request if they exceed `limits.buffered`.
-    pub fn try_grow(&mut self, more: usize, limits: &Limits) -> Result<(), Problem> {
-        let capacity = limits.buffered.max(Size(limits.body.0.saturating_mul(2)));
-        if self.grow_within(more, capacity.0) {
-            Ok(())
-        } else {
-            Err(Problem::overloaded("many bodies in memory", "buffered", capacity))
-        }
+    /// Reserves `bytes` in all for a request, or refuses the request if they exceed `limits.buffered`.
+    pub fn try_resize(&mut self, bytes: usize) -> Result<(), Problem> {
+        self.try_resize_during(bytes, None)
     }
 
-    pub fn try_resize(&mut self, bytes: usize, limits: &Limits) -> Result<(), Problem> {
+    /// Like `try_resize`, for a body that may still be arriving.
+    pub fn try_resize_during(&mut self, bytes: usize, upload: Option<&Transfer>) -> Result<(), Problem> {
         if bytes > self.bytes {
-            return self.try_grow(bytes - self.bytes, limits);
+            let capacity = self.budget.capacity();
+            let headroom = if bytes <= MAX_SMALL_REQUEST { capacity / 8 } else { 0 };
+            self.grow_within(bytes - self.bytes, capacity.saturating_add(headroom), upload)?;
         }
         self.shrink_to(bytes);
+        if let Some(upload) = upload {
+            upload.hold(bytes);
+        }
         Ok(())
     }
 
+    /// Refuses a request that fits only by the headroom for small ones.
+    pub(super) fn leave_headroom(&mut self) -> Result<(), Problem> {
+        self.grow_within(0, self.budget.capacity(), None)
+    }
+
     pub fn shrink_to(&mut self, bytes: usize) {
-        if bytes < self.bytes {
-            self.pool.used.fetch_sub(self.bytes - bytes, Relaxed);
-            self.bytes = bytes;
-            self.pool.released.notify_one();
+        let Some(freed @ 1..) = self.bytes.checked_sub(bytes) else { return };
+        self.bytes = bytes;
+        self.budget.0.used.fetch_sub(freed, Relaxed);
+        if let Some(share) = self.class.map(|class| self.budget.share(class)) {
+            share.used.fetch_sub(freed, Relaxed);
+            share.released.notify_one();
         }
     }
 
-    /// Returns whether the pool had `more` bytes to give.
-    fn grow_within(&mut self, more: usize, capacity: usize) -> bool {
-        let grow = |used: usize| {
-            let total = used.checked_add(more)?;
-            // Allow one reservation over the capacity if it is the only one, or its request could never be served.
-            let is_alone = used == self.bytes;
-            (total <= capacity || is_alone).then_some(total)
-        };
-        let has_grown = self.pool.used.fetch_update(Relaxed, Relaxed, grow).is_ok();
-        if has_grown {
+    fn grow_within(&mut self, more: usize, limit: usize, upload: Option<&Transfer>) -> Result<(), Problem> {
+        let Budget { used, uploads, responses, .. } = &*self.budget.0;
+        let before = used.fetch_add(more, Relaxed);
+        let excess = (before + more).saturating_sub(limit);
+        // Allow one reservation over the limit if it is the only one, or its request could never be served.
+        let is_alone = before == self.bytes;
+        if excess == 0
+            || is_alone
+            || uploads.shed(excess, |it| it.yields_to(upload))
+            || responses.shed(excess, |it| it.has_stalled())
+        {
             self.bytes += more;
+            return Ok(());
         }
-        has_grown
+        used.fetch_sub(more, Relaxed);
+        Err(Problem::overloaded("many bodies in memory", "buffered", Size(self.budget.capacity())))
     }
 }
 
@@ -128,19 +212,30 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn requests_that_fill_the_budget_refuse_other_requests_but_hold_up_no_answer() {
-        let (budget, limits) = (MemoryBudget::default(), Limits::default());
+    #[tokio::test]
+    async fn requests_that_fill_the_budget_refuse_large_requests_but_hold_up_no_answer() {
+        let budget = MemoryBudget::default();
         let mut request = budget.for_request();
-        request.try_grow(limits.buffered.0, &limits).unwrap();
-        assert!(budget.for_request().try_grow(1, &limits).is_err());
+        request.try_resize(budget.capacity()).unwrap();
+        assert!(budget.for_request().try_resize(MAX_SMALL_REQUEST + 1).is_err());
+        let mut small = budget.for_request();
+        assert!(small.try_resize(1).is_ok() && small.leave_headroom().is_err());
         for size in [MAX_MEDIUM_ANSWER, usize::MAX] {
             assert!(budget.for_answer(size).now_or_never().is_some());
         }
     }
 
-    #[test]
-    fn answers_wait_in_order_and_one_that_gives_up_blocks_no_other() {
+    #[tokio::test]
+    async fn answers_leave_less_for_requests() {
+        let budget = MemoryBudget::default();
+        let answer = budget.for_answer(30 << 20).await;
+        assert!(budget.for_request().try_resize(40 << 20).is_err());
+        drop(answer);
+        assert_eq!(budget.0.used.load(Relaxed), 0);
+    }
+
+    #[tokio::test]
+    async fn answers_wait_in_order_and_one_that_gives_up_blocks_no_other() {
         let budget = MemoryBudget::default();
         let mut held = budget.for_answer(30 << 20).now_or_never().unwrap();
         let [mut first, mut second, mut third] =

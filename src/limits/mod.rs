@@ -1,11 +1,13 @@
 //! Bounds what the gate holds at once: bytes in memory, requests and connections.
 
 mod memory;
+mod permit;
 mod slots;
 mod transfers;
 
 use bytes::Bytes;
-pub use memory::{MAX_MEDIUM_ANSWER, MemoryBudget, Reservation};
+pub use memory::{MAX_MEDIUM_ANSWER, MAX_SMALL_ANSWER, MemoryBudget, Reservation};
+pub use permit::{InFlight, Permit};
 pub use slots::{Slot, Slots};
 pub use transfers::{STEP, Transfer, Transfers};
 

@@ -8,7 +8,8 @@ use std::{
     },
 };
 
-#[derive(Default)]
+/// Clones share one count.
+#[derive(Clone, Default)]
 pub struct Slots(Arc<AtomicUsize>);
 
 /// Counts as one until it is dropped.

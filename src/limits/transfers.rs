@@ -10,6 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 /// Progress counts in steps of this size, so that a client which drips bytes is as slow as one that has stopped.
 pub const STEP: usize = 64 << 10;
+/// A transfer has stalled once it has made no step for this long.
+const STALL: Duration = Duration::from_secs(1);
 
 /// Clones share one list.
 #[derive(Clone, Default)]
@@ -22,6 +24,7 @@ struct List {
 }
 
 pub struct TransferState {
+    rank: Rank,
     /// How much shedding this transfer would free. One that holds nothing is never shed.
     held: usize,
     stepped_at: Instant,
@@ -29,21 +32,30 @@ pub struct TransferState {
     shed: CancellationToken,
 }
 
+/// Of transfers that all make progress, the smaller goes first, and then the older. So one of them always finishes.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Rank {
+    size: usize,
+    id: u64,
+}
+
 /// A transfer is on the list until this is dropped.
 pub struct Transfer {
     list: Transfers,
-    id: u64,
+    rank: Rank,
     shed: CancellationToken,
 }
 
 impl Transfers {
-    pub fn begin(&self) -> Transfer {
+    /// `size` is the most that the transfer can come to hold.
+    pub fn begin(&self, size: usize) -> Transfer {
         let (mut list, shed) = (self.list(), CancellationToken::new());
         list.last_id += 1;
-        let id = list.last_id;
-        let state = TransferState { held: 0, stepped_at: Instant::now(), bytes_since_step: 0, shed: shed.clone() };
-        list.entries.insert(id, state);
-        Transfer { list: self.clone(), id, shed }
+        let rank = Rank { size, id: list.last_id };
+        let state =
+            TransferState { rank, held: 0, stepped_at: Instant::now(), bytes_since_step: 0, shed: shed.clone() };
+        list.entries.insert(rank.id, state);
+        Transfer { list: self.clone(), rank, shed }
     }
 
     /// Sheds transfers that `may_shed` allows, slowest first, until `needed` is on its way back. If they do not hold
@@ -67,6 +79,18 @@ impl Transfers {
         true
     }
 
+    /// Sheds the slowest transfer if more than `count` are running.
+    pub fn shed_down_to(&self, count: usize) {
+        let list = self.list();
+        let running = || list.entries.values().filter(|it| !it.shed.is_cancelled());
+        if list.entries.len() > count
+            && running().count() > count
+            && let Some(slowest) = running().min_by_key(|it| it.stepped_at)
+        {
+            slowest.shed.cancel();
+        }
+    }
+
     fn list(&self) -> MutexGuard<'_, List> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -76,6 +100,19 @@ impl TransferState {
     /// The time since the last step of progress.
     pub fn quiet_for(&self) -> Duration {
         self.stepped_at.elapsed()
+    }
+
+    pub fn has_stalled(&self) -> bool {
+        self.quiet_for() >= STALL
+    }
+
+    /// Whether this may be shed for `other`, which is `None` for a request that has arrived whole.
+    pub fn yields_to(&self, other: Option<&Transfer>) -> bool {
+        self.has_stalled() || other.is_none_or(|other| other.rank < self.rank)
+    }
+
+    pub fn size(&self) -> usize {
+        self.rank.size
     }
 }
 
@@ -99,7 +136,7 @@ impl Transfer {
     }
 
     fn update(&self, change: impl FnOnce(&mut TransferState)) {
-        if let Some(state) = self.list.list().entries.get_mut(&self.id) {
+        if let Some(state) = self.list.list().entries.get_mut(&self.rank.id) {
             change(state);
         }
     }
@@ -107,6 +144,6 @@ impl Transfer {
 
 impl Drop for Transfer {
     fn drop(&mut self) {
-        self.list.list().entries.remove(&self.id);
+        self.list.list().entries.remove(&self.rank.id);
     }
 }

@@ -1,23 +1,26 @@
 //! Reads a guarded body, within the limits on its size, its time and the gate's memory.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::EXPECT;
 use pingora::{ErrorType, proxy::Session};
+use tokio::time::{Instant, timeout_at};
 
 use crate::{
     config::{Action, Limits, Route},
-    limits::Reservation,
+    limits::{MemoryBudget, Reservation, Transfer},
     problem::{Code, Problem},
     request::{Content, Request},
+    telemetry::metrics,
     upstream::headers,
 };
 
 /// How long the rest of a refused body is read, so that its sender gets to read the refusal.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
-/// The full Content-Length is allocated only after this much has arrived, so a client that sends little holds little.
-const PREALLOCATE_AFTER: usize = 64 << 10;
+/// The full Content-Length is allocated after this much has arrived. Its pages take no memory until they are written.
+const PREALLOCATE_AFTER: usize = 512 << 10;
 
 pub enum BufferedBody {
     Complete(Bytes),
@@ -25,39 +28,78 @@ pub enum BufferedBody {
     TooLarge(Bytes),
 }
 
-pub async fn read(session: &mut Session, limits: &Limits, memory: &mut Reservation) -> Result<BufferedBody, Problem> {
-    let content_length = headers::content_length(&session.req_header().headers);
-    if content_length.is_some_and(|length| length > limits.body.0) {
-        return Ok(BufferedBody::TooLarge(Bytes::new()));
+/// Reads a body chunk by chunk, until it is shed for being the slowest.
+pub struct BodyReader<'a> {
+    session: &'a mut Session,
+    limits: &'a Limits,
+    budget: &'a MemoryBudget,
+    content_length: Option<usize>,
+    deadline: Instant,
+    /// Set once the client has kept the gate waiting. Most bodies arrive with their header.
+    upload: Option<Transfer>,
+    /// What has arrived of the body and is in memory.
+    memory: Reservation,
+}
+
+impl<'a> BodyReader<'a> {
+    pub fn new(session: &'a mut Session, limits: &'a Limits, budget: &'a MemoryBudget) -> Self {
+        let content_length = headers::content_length(&session.req_header().headers);
+        let deadline = Instant::now() + limits.body_timeout.0;
+        Self { session, limits, budget, content_length, deadline, upload: None, memory: budget.for_request() }
     }
-    let read = async {
-        send_continue(session).await;
+
+    pub async fn buffer(&mut self) -> Result<BufferedBody, Problem> {
+        let limit = self.limits.body.0;
+        if self.content_length.is_some_and(|length| length > limit) {
+            return Ok(BufferedBody::TooLarge(Bytes::new()));
+        }
+        send_continue(self.session).await;
         let mut body = Vec::new();
-        while let Some(chunk) = session.read_request_body().await.map_err(|error| cut_off(&error, limits))? {
+        while let Some(chunk) = self.next_chunk(body.len()).await? {
             // A body that arrives in one chunk needs no copy.
-            if body.is_empty() && Some(chunk.len()) == content_length {
-                memory.try_resize(chunk.len(), limits)?;
+            if body.is_empty() && Some(chunk.len()) == self.content_length {
                 return Ok(BufferedBody::Complete(chunk));
             }
             let needed = body.len() + chunk.len();
             if needed > body.capacity() {
-                let capacity = match content_length {
-                    // Growing further by steps would leave each outgrown buffer with the allocator.
-                    Some(length) if needed > PREALLOCATE_AFTER => length,
-                    _ => needed.next_power_of_two().min(content_length.unwrap_or(limits.body.0)),
-                };
-                let capacity = capacity.max(needed);
-                memory.try_resize(capacity, limits)?;
-                body.reserve_exact(capacity - body.len());
+                // Growing further by steps would leave each outgrown buffer with the allocator.
+                let capacity = if needed > PREALLOCATE_AFTER { self.content_length } else { None };
+                let capacity = capacity.unwrap_or(needed.next_power_of_two().min(self.content_length.unwrap_or(limit)));
+                body.reserve_exact(capacity.max(needed) - body.len());
             }
             body.extend_from_slice(&chunk);
-            if body.len() > limits.body.0 {
+            if body.len() > limit {
                 return Ok(BufferedBody::TooLarge(body.into()));
             }
         }
         Ok(BufferedBody::Complete(body.into()))
-    };
-    tokio::time::timeout(limits.body_timeout.0, read).await.unwrap_or_else(|_| Err(timed_out(limits)))
+    }
+
+    /// Reserves memory for the chunk, on top of the bytes that the caller has `kept`.
+    async fn next_chunk(&mut self, kept: usize) -> Result<Option<Bytes>, Problem> {
+        let (limits, mut read) = (self.limits, pin!(self.session.read_request_body()));
+        let ready = if self.upload.is_none() { read.as_mut().now_or_never() } else { None };
+        let chunk = match ready {
+            Some(chunk) => chunk,
+            None => {
+                let size = self.content_length.unwrap_or(limits.body.0);
+                let upload = self.upload.get_or_insert_with(|| self.budget.begin_upload(size, limits));
+                upload.hold(kept);
+                let read = upload.unless_shed(timeout_at(self.deadline, read)).await;
+                read.ok_or_else(shed)?.map_err(|_| timed_out(limits))?
+            }
+        };
+        let Some(chunk) = chunk.map_err(|error| cut_off(&error, limits))? else { return Ok(None) };
+        if let Some(upload) = &self.upload {
+            upload.advance(chunk.len());
+        }
+        self.memory.try_resize_during(kept + chunk.len(), self.upload.as_ref())?;
+        Ok(Some(chunk))
+    }
+
+    pub fn into_memory(self) -> Reservation {
+        self.memory
+    }
 }
 
 /// The memory that a request takes on its route, with the copies that are made of its body.
@@ -87,6 +129,13 @@ pub async fn linger(session: &mut Session) {
     if !session.is_body_done() {
         let _ = tokio::time::timeout(LINGER_TIMEOUT, session.drain_request_body()).await;
     }
+}
+
+fn shed() -> Problem {
+    metrics::SHED.with_label_values(&["upload"]).inc();
+    let detail = "The gate has reached `limits.buffered` or `limits.in_flight`, and this body was arriving more slowly \
+                  than others. Nothing was sent; try again shortly.";
+    Problem::new(Code::Overloaded, detail)
 }
 
 fn timed_out(limits: &Limits) -> Problem {

@@ -60,19 +60,19 @@ impl ProxyHttp for Proxy {
             Routing::NeedsBody => None,
             Routing::Unmatched => {
                 report::unmatched(&methods);
-                return Ok(self.pass_through(session, context).await);
+                return self.pass_through(session, context).await;
             }
         };
         if config.mode == Mode::Observe {
-            if let Ok(permit) = self.admit(&config.limits) {
+            if let Ok(permit) = self.in_flight.admit(self.memory.for_request(), &config.limits) {
                 context.observation = Some(Box::new(Observation::new(config, head, permit)));
             }
-            return Ok(self.pass_through(session, context).await);
+            return self.pass_through(session, context).await;
         }
 
         prepare_for_upstream(&mut head, request, context.client_address.as_ref());
         // Boxing keeps this large future from adding to the size of every request that only passes through.
-        Box::pin(self.serve_guarded(session, config, head, matched, context)).await;
+        Box::pin(self.serve_guarded(session, config, head, matched, context)).await?;
         Ok(RESPONDED)
     }
 

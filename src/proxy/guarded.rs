@@ -8,8 +8,8 @@ use http::header::CONTENT_ENCODING;
 use pingora::proxy::Session;
 
 use super::{
-    Permit, Proxy,
-    body::{self, BufferedBody},
+    Proxy,
+    body::{self, BodyReader, BufferedBody},
     cors::{self, CrossOrigin},
     drain,
     offload::Executor,
@@ -18,9 +18,9 @@ use super::{
     respond::{self, Response},
 };
 use crate::{
-    config::{Action, Config, ErrorStyle, Limits, OnMissingKey, OncePlan, Route},
+    config::{Action, Config, ErrorStyle, OnMissingKey, OncePlan, Route},
     failpoint::failpoint,
-    limits::attach,
+    limits::{MAX_SMALL_ANSWER, Permit, attach},
     once::{GuardedRequest, GuardedResponse, Outcome, Reply, identify},
     problem::{Code, Problem},
     request::{Content, Head, Request},
@@ -43,7 +43,7 @@ impl Proxy {
         head: Head,
         matched: Option<Matched>,
         context: &mut RequestContext,
-    ) {
+    ) -> pingora::Result<()> {
         let cross_origin = CrossOrigin::of(&head.method, &head.target, &head.headers);
         let mut response = match self.read_and_handle(session, &config, head, matched, context).await {
             Ok(response) => response,
@@ -67,39 +67,44 @@ impl Proxy {
             let method = &session.req_header().method;
             self.drain.note_response(&mut context.drain_token, method, response.status, &response.headers);
         }
-        self.finish(session, response, context).await;
+        self.finish(session, response, context).await
     }
 
     /// Writes the response to a request that stays out of the proxy loop.
-    pub(super) async fn finish(&self, session: &mut Session, response: Response, context: &mut RequestContext) {
+    pub(super) async fn finish(
+        &self,
+        session: &mut Session,
+        response: Response,
+        context: &mut RequestContext,
+    ) -> pingora::Result<()> {
         // A client that has stalled would only hold the connection while the gate lingers.
         let has_stalled = response.status == Code::BodyTimeout.status();
         if self.drain.started.is_cancelled() || !session.is_body_done() {
             session.set_keepalive(None);
         }
-        self.deliver(session, response).await;
+        self.deliver(session, response).await.map_err(pingora::Error::into_down)?;
         failpoint("reply.written");
         if !has_stalled && !session.is_body_done() {
             context.drain_token = self.drain.other();
             body::linger(session).await;
         }
+        Ok(())
     }
 
     /// Writes the response, and tells the engine if a result that it is watching for has reached its client.
-    async fn deliver(&self, session: &mut Session, response: Response) {
-        let Some(result) = response.undelivered else {
-            response.write(session).await;
-            return;
-        };
+    async fn deliver(&self, session: &mut Session, response: Response) -> pingora::Result<()> {
+        let Some(result) = response.undelivered else { return response.write(session, &self.memory).await };
         // Writing to a connection that the client has closed succeeds, so that is checked first.
         let has_left = session.read_body_or_idle(true).now_or_never().is_some();
         if has_left {
             session.set_keepalive(None);
         }
         let delivery = self.engine.begin_delivery(result);
-        if response.write(session).await && !has_left {
+        response.write(session, &self.memory).await?;
+        if !has_left {
             delivery.confirm().await;
         }
+        Ok(())
     }
 
     /// Corrects `context.write` if the body overrides the method with DELETE.
@@ -118,8 +123,8 @@ impl Proxy {
             Refusal { route: matched.map(|matched| matched.route), problem }
         };
 
-        let mut permit = self.admit(limits).map_err(|problem| unread(&head, problem))?;
-        let read = body::read(session, limits, &mut permit.memory);
+        let mut reader = BodyReader::new(session, limits, &self.memory);
+        let read = reader.buffer();
         let body = match &matched {
             Some(matched) if needs_store(&matched.route) => {
                 self.drain.started.run_until_cancelled(read).await.unwrap_or_else(|| Err(drain::stopping()))
@@ -127,6 +132,8 @@ impl Proxy {
             _ => read.await,
         };
         let body = body.map_err(|problem| unread(&head, problem))?;
+        let mut permit =
+            self.in_flight.admit(reader.into_memory(), limits).map_err(|problem| unread(&head, problem))?;
         if context.may_write {
             self.drain.admit_write(&mut context.drain_token).map_err(|problem| unread(&head, problem))?;
         }
@@ -134,6 +141,7 @@ impl Proxy {
             BufferedBody::Complete(sent) => sent,
             BufferedBody::TooLarge(beginning) => {
                 let Some(matched) = route::of_oversized(config, &head) else {
+                    permit.wait_for_cms().map_err(|problem| unread(&head, problem))?;
                     return Ok(Box::pin(self.forward_streaming(session, head, beginning)).await);
                 };
                 return Err(Refusal { route: Some(matched.route), problem: Problem::too_large(limits.body) });
@@ -146,7 +154,7 @@ impl Proxy {
         let executor = Executor::for_size(if is_compressed { limit.0 } else { sent.len() }).await;
         if is_compressed {
             // Reserve the largest decompressed size only now, so that requests which wait for a thread do not hold it.
-            permit.memory.try_grow(limit.0, limits).map_err(|problem| unread(&head, problem))?;
+            permit.memory.try_grow(limit.0).map_err(|problem| unread(&head, problem))?;
         }
         let request = executor.run(move || Request::new(head, sent, limit)).await;
         if let Some(write) = &mut context.write {
@@ -155,10 +163,11 @@ impl Proxy {
 
         let matched = matched.or_else(|| route::by_request(config, &request));
         let route = matched.as_ref().map(|matched| &matched.route);
-        if let Err(problem) = permit.memory.try_resize(body::footprint(&request, route), limits) {
+        if let Err(problem) = permit.memory.try_resize(body::footprint(&request, route)) {
             return Err(Refusal { route: route.cloned(), problem });
         }
         let Some(matched) = matched else {
+            permit.wait_for_cms().map_err(|problem| Refusal { route: None, problem })?;
             report::unmatched(&request.methods());
             return Ok(self.forward(&request).await);
         };
@@ -174,6 +183,7 @@ impl Proxy {
                 self.handle_webhook(config, &matched, webhook, request, verified, started).await
             }
             Action::Retry(retry) => {
+                permit.wait_for_cms().map_err(|problem| Refusal { route: Some(route.clone()), problem })?;
                 let (result, attempts) = self.retrier.send(&route.name, retry, &request).await;
                 let response = result.map_or_else(|problem| refuse(config, Some(&route), problem), Response::from);
                 report::retried(config, &route, &request.head, &response, attempts, started);
@@ -189,13 +199,14 @@ impl Proxy {
         captures: Captures,
         plan: Arc<OncePlan>,
         request: Request,
-        permit: Permit,
+        mut permit: Permit,
         started: Instant,
     ) -> Result<Response, Problem> {
         let secret = self.store.caller_secret()?;
         let executor = Executor::for_size(request.decoded.len()).await;
         let work = move || (identify(&plan, &request, &captures, &secret), plan, captures, request);
         let (identity, plan, captures, request) = executor.run(work).await;
+        permit.wait_for_cms()?;
         let identity = match identity {
             Err(problem) if problem.code == Code::KeyMissing && plan.key.on_missing == OnMissingKey::Pass => {
                 report::unguarded(&plan.name, "missing_key");
@@ -205,7 +216,7 @@ impl Proxy {
         };
         let request =
             Arc::new(GuardedRequest::new(config.clone(), plan, captures, request, identity).arriving_at(started));
-        let response = reserve_for_replay(self.engine.handle(request.clone()).await, permit, &config.limits);
+        let response = reserve_for_replay(self.engine.handle(request.clone()).await, permit);
         report::guarded(&request, &response, started);
         Ok(respond::guarded(response, Some(request.key()), request.plan.errors))
     }
@@ -235,15 +246,12 @@ fn needs_store(route: &Route) -> bool {
 }
 
 /// Reserves memory for a large replay until it is written, since a client that reads slowly keeps its copy alive.
-fn reserve_for_replay(mut response: GuardedResponse, mut permit: Permit, limits: &Limits) -> GuardedResponse {
-    /// The socket's buffer takes this much at once, so a smaller replay is never kept.
-    const MAX_SMALL_REPLAY: usize = 32 << 10;
-
+fn reserve_for_replay(mut response: GuardedResponse, mut permit: Permit) -> GuardedResponse {
     if let (Outcome::Replayed, Reply::Stored(answer)) = (response.outcome, &mut response.reply)
-        && answer.body.len() > MAX_SMALL_REPLAY
+        && answer.body.len() > MAX_SMALL_ANSWER
     {
-        match permit.memory.try_resize(answer.body.len(), limits) {
-            Ok(()) => answer.body = attach(std::mem::take(&mut answer.body), permit),
+        match permit.memory.try_resize(answer.body.len()) {
+            Ok(()) => answer.body = attach(std::mem::take(&mut answer.body), permit.memory),
             Err(problem) => return problem.into(),
         }
     }

@@ -48,7 +48,6 @@ tokio::task_local! {
 
 struct ClientConnection {
     client: Option<HeaderValue>,
-    config: SharedConfig,
     has_header: Cell<bool>,
     /// The count starts again with each request.
     bytes_read: Cell<usize>,
@@ -81,9 +80,7 @@ pub(super) fn check_header_size() -> Result<(), Problem> {
     let check = |connection: &ClientConnection| match connection.bytes_read.get() {
         read if connection.has_header.get() || read < MAX_SMALL_HEADER => Ok(()),
         // pingora's buffer grows by doubling, so reserve twice what has been read.
-        read @ ..MAX_HEADER_SIZE => {
-            connection.header_memory.borrow_mut().try_resize(2 * read, &connection.config.load().limits)
-        }
+        read @ ..MAX_HEADER_SIZE => connection.header_memory.borrow_mut().try_resize(2 * read),
         _ => {
             let detail = format!(
                 "The request's header is larger than {}. Nothing was sent. Shorten its target or cookies.",
@@ -120,7 +117,6 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
                 };
                 let state = ClientConnection {
                     client: client.ip().to_canonical().to_string().try_into().ok(),
-                    config: config.clone(),
                     has_header: false.into(),
                     bytes_read: 0.into(),
                     header_memory: memory.for_request().into(),

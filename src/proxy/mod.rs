@@ -26,10 +26,9 @@ pub use listener::serve;
 pub use report::start_series;
 
 use crate::{
-    config::{Limits, SharedConfig},
-    limits::{MemoryBudget, Reservation, Slot, Slots},
+    config::SharedConfig,
+    limits::{InFlight, MemoryBudget},
     once::Engine,
-    problem::Problem,
     retry::Retrier,
     store::SharedStore,
     upstream::Upstream,
@@ -46,15 +45,8 @@ pub struct Proxy {
     observer: observe::Observer,
     cors: cors::Permissions,
     memory: MemoryBudget,
-    /// Counts guarded requests against `limits.in_flight`.
-    in_flight: Slots,
+    in_flight: InFlight,
     drain: Arc<Drain>,
-}
-
-/// What one guarded request holds of `limits.in_flight` and `limits.buffered`.
-struct Permit {
-    _slot: Slot,
-    memory: Reservation,
 }
 
 impl Proxy {
@@ -77,15 +69,8 @@ impl Proxy {
             retrier,
             observer: observe::Observer::default(),
             cors: cors::Permissions::default(),
-            in_flight: Slots::default(),
+            in_flight: InFlight::default(),
             drain,
         }
-    }
-
-    fn admit(&self, limits: &Limits) -> Result<Permit, Problem> {
-        let Some(slot) = self.in_flight.try_take(limits.in_flight) else {
-            return Err(Problem::overloaded("many requests under way", "in_flight", limits.in_flight));
-        };
-        Ok(Permit { _slot: slot, memory: self.memory.for_request() })
     }
 }

@@ -8,10 +8,11 @@ use std::{
     time::Instant,
 };
 
-use super::{Permit, report};
+use super::report;
 use crate::{
     config::{Config, OnMissingKey},
     ledger::Key,
+    limits::Permit,
     once::identify,
     problem::Code,
     request::{Head, Request},
@@ -53,8 +54,7 @@ impl Observation {
         let limits = &self.config.limits;
         match &mut self.body {
             Some(body)
-                if body.len() + chunk.len() <= limits.body.0
-                    && self.permit.memory.try_grow(chunk.len(), limits).is_ok() =>
+                if body.len() + chunk.len() <= limits.body.0 && self.permit.memory.try_grow(chunk.len()).is_ok() =>
             {
                 body.extend_from_slice(chunk);
             }

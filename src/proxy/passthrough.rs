@@ -51,14 +51,14 @@ impl RequestContext {
 
 impl Proxy {
     /// The result of `request_filter` for a request that is left to the proxy loop.
-    pub(super) async fn pass_through(&self, session: &mut Session, context: &mut RequestContext) -> bool {
+    pub(super) async fn pass_through(&self, session: &mut Session, context: &mut RequestContext) -> Result<bool> {
         if context.may_write
             && let Err(problem) = self.drain.admit_write(&mut context.drain_token)
         {
-            Box::pin(self.finish(session, respond::problem(&problem, ErrorStyle::Problem), context)).await;
-            return RESPONDED;
+            Box::pin(self.finish(session, respond::problem(&problem, ErrorStyle::Problem), context)).await?;
+            return Ok(RESPONDED);
         }
-        PASS_THROUGH
+        Ok(PASS_THROUGH)
     }
 
     pub(super) async fn choose_peer(
@@ -165,7 +165,8 @@ impl Proxy {
         if let Some(cause) = &context.connect_error
             && !context.was_sent
         {
-            respond::problem(&Problem::unreachable(cause), ErrorStyle::Problem).write(session).await;
+            let response = respond::problem(&Problem::unreachable(cause), ErrorStyle::Problem);
+            let _ = response.write(session, &self.memory).await;
         } else {
             let _ = session.respond_error(status).await;
         }

@@ -5,14 +5,16 @@ use http::{
     HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version,
     header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, TRANSFER_ENCODING},
 };
-use pingora::{http::ResponseHeader, proxy::Session};
+use pingora::{Error, ErrorType, http::ResponseHeader, proxy::Session};
 use serde_json::json;
 
 use crate::{
     config::ErrorStyle,
     ledger::Key,
+    limits::{MAX_SMALL_ANSWER, MemoryBudget, STEP},
     once::{GuardedResponse, Outcome, Reply, Undelivered},
     problem::Problem,
+    telemetry::metrics,
     upstream::{Answer, UnreadBody},
 };
 
@@ -123,18 +125,8 @@ impl Response {
         self.rest.is_some()
     }
 
-    /// A client that has left is not an error, because its retry gets the result. Says whether all of it was written.
-    pub async fn write(self, session: &mut Session) -> bool {
-        let is_written = self.try_write(session).await.is_ok();
-        if !is_written {
-            session.set_keepalive(None);
-            // Shut down before pingora adds a closing chunk, so that the client can tell that the body is incomplete.
-            session.shutdown().await;
-        }
-        is_written
-    }
-
-    async fn try_write(mut self, session: &mut Session) -> pingora::Result<()> {
+    /// After an error the connection must be dropped as it is, so that the client can tell that the body is incomplete.
+    pub async fn write(mut self, session: &mut Session, memory: &MemoryBudget) -> pingora::Result<()> {
         // Say where the body ends. A streamed body of unknown length needs chunks, or on HTTP/1.0 a close.
         let has_length = self.headers.contains_key(CONTENT_LENGTH);
         match (&self.rest, self.status) {
@@ -152,6 +144,9 @@ impl Response {
         session.write_response_header(Box::new(head), false).await?;
 
         let mut chunk = self.body;
+        if chunk.len() > MAX_SMALL_ANSWER {
+            write_unless_shed(session, std::mem::take(&mut chunk), memory).await?;
+        }
         while let Some(rest) = &mut self.rest {
             if !chunk.is_empty() {
                 session.write_response_body(Some(std::mem::take(&mut chunk)), false).await?;
@@ -161,4 +156,19 @@ impl Response {
         }
         session.write_response_body(Some(chunk).filter(|chunk| !chunk.is_empty()), true).await
     }
+}
+
+/// A client that reads slowly keeps `body` in memory, so it is cut off if others need that memory.
+async fn write_unless_shed(session: &mut Session, mut body: Bytes, memory: &MemoryBudget) -> pingora::Result<()> {
+    let transfer = memory.begin_response(body.len());
+    while !body.is_empty() {
+        let step = body.split_to(body.len().min(STEP));
+        let Some(written) = transfer.unless_shed(session.write_response_body(Some(step), false)).await else {
+            metrics::SHED.with_label_values(&["response"]).inc();
+            return Err(Error::new(ErrorType::WriteTimedout));
+        };
+        written?;
+        transfer.advance(STEP);
+    }
+    Ok(())
 }

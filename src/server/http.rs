@@ -56,7 +56,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, config: SharedConf
             transfers.shed(1, |connection| connection.quiet_for() >= GRACE);
             let _ = timeout(GRACE / 4, connections.join_next()).await;
         }
-        let (router, limits, transfer) = (router.clone(), config.load().limits.clone(), Arc::new(transfers.begin()));
+        let (router, limits, transfer) = (router.clone(), config.load().limits.clone(), Arc::new(transfers.begin(1)));
         transfer.hold(1);
         connections.spawn(async move {
             transfer.unless_shed(serve_connection(socket, peer, router, &limits, &transfer)).await;

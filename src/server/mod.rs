@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 use crate::{
     admin::{self, Admin},
     config::{Address, Config, SharedConfig},
+    limits::MemoryBudget,
     once::Engine,
     proxy::{self, Drain, Proxy},
     store::{self, SharedStore, StoreError},
@@ -67,7 +68,7 @@ impl Gate {
 
         let (work, draining) = (TaskTracker::new(), health.draining.clone());
         let drain = Arc::new(Drain::new(work.clone(), draining.clone()));
-        let upstream = Arc::new(Upstream::new(&config.load().upstream));
+        let upstream = Arc::new(Upstream::new(&config.load().upstream).with_memory(MemoryBudget::new(config.clone())));
         let engine = Arc::new(Engine::new(config.clone(), store.clone(), upstream.clone(), work.clone()));
         match check_stored_routes(&store, &config.load_full()).await {
             Ok(()) => engine.mark_routes_checked(),

@@ -52,6 +52,7 @@ metrics! {
     OLDEST_UNKNOWN: Gauge = register_gauge!("oncegate_oldest_unknown_age_seconds", "The age of the oldest unknown key, or 0.");
     STORE_UP: IntGauge = register_int_gauge!("oncegate_store_up", "1 if the store answered during this scrape.");
     STORE_ERRORS: IntCounter = register_int_counter!("oncegate_store_errors_total", "Store operations that failed.");
+    SHED: IntCounterVec = register_int_counter_vec!("oncegate_shed_total", "Slow transfers that were cut off to make room for others.", &["transfer"]);
     LOG_LINES_DROPPED: IntCounter = register_int_counter!("oncegate_log_lines_dropped_total", "Log lines that standard error did not take.");
     UPSTREAM_SECONDS: HistogramVec = register_histogram_vec!("oncegate_upstream_seconds", "Time for a guarded request's exchange with the CMS.", &["route"], SLOW_BUCKETS.into());
     STORE_SECONDS: HistogramVec = register_histogram_vec!("oncegate_store_seconds", "Time for store operations.", &["operation"], FAST_BUCKETS.into());
@@ -63,6 +64,9 @@ pub fn init() {
     register_all();
     for result in ["ok", "failed"] {
         RELOADS.with_label_values(&[result]);
+    }
+    for transfer in ["upload", "response"] {
+        SHED.with_label_values(&[transfer]);
     }
     BUILD_INFO.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
 }

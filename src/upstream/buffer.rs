@@ -1,13 +1,17 @@
 //! Collects the body of an answer, and reserves memory for it as it grows.
 
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 
-use crate::limits::{self, MAX_MEDIUM_ANSWER, MemoryBudget, Reservation};
+use crate::limits::{self, MAX_MEDIUM_ANSWER, MAX_SMALL_ANSWER, MemoryBudget, Reservation};
 
-/// An answer up to this size needs no reservation, so it never waits.
-const MAX_SMALL_ANSWER: usize = 32 << 10;
 /// No chunk that pingora reads is larger.
 const MAX_CHUNK: usize = 128 << 10;
+/// A caller without a limit must not allocate whatever an answer announces.
+const MAX_PREALLOCATED: usize = 32 << 20;
+/// Slow clients are shed long before this. Only answers that a failing store has yet to take can hold memory so long.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 pub struct AnswerBuffer {
     bytes: Vec<u8>,
@@ -35,19 +39,26 @@ impl AnswerBuffer {
         self.bytes.len()
     }
 
-    /// Waits if the budget has no memory for the answer yet.
-    pub async fn push(&mut self, chunk: &[u8], budget: &MemoryBudget) {
-        let needed = self.len() + chunk.len();
-        if needed > self.allowed_size {
-            // An answer of unknown length counts as medium until it proves to be large.
-            let may_be_medium = !self.has_content_length && needed <= MAX_MEDIUM_ANSWER;
-            let size = if may_be_medium { self.max_size.min(MAX_MEDIUM_ANSWER) } else { self.max_size };
-            let reservation = budget.for_answer(size).await;
-            self.bytes.reserve_exact(reservation.bytes().saturating_sub(self.len()));
-            self.allowed_size = if size <= MAX_MEDIUM_ANSWER { MAX_MEDIUM_ANSWER } else { usize::MAX };
-            self.reservation = Some(reservation);
-        }
+    /// Waits if the budget has no memory for the answer yet, and returns for how long. That time is not the CMS's.
+    pub async fn push(&mut self, chunk: &[u8], budget: &MemoryBudget) -> Result<Duration, &'static str> {
+        let waited = self.make_room(self.len() + chunk.len(), budget).await?;
         self.bytes.extend_from_slice(chunk);
+        Ok(waited)
+    }
+
+    async fn make_room(&mut self, needed: usize, budget: &MemoryBudget) -> Result<Duration, &'static str> {
+        if needed <= self.allowed_size {
+            return Ok(Duration::ZERO);
+        }
+        // An answer of unknown length counts as medium until it proves to be large.
+        let may_be_medium = !self.has_content_length && needed <= MAX_MEDIUM_ANSWER;
+        let size = if may_be_medium { self.max_size.min(MAX_MEDIUM_ANSWER) } else { self.max_size };
+        let started = Instant::now();
+        let reservation = tokio::time::timeout(LONGEST_WAIT, budget.for_answer(size)).await;
+        self.reservation = Some(reservation.map_err(|_| "the gate had no memory for the CMS's answer")?);
+        self.bytes.reserve_exact(size.min(MAX_PREALLOCATED).saturating_sub(self.len()));
+        self.allowed_size = if size <= MAX_MEDIUM_ANSWER { MAX_MEDIUM_ANSWER } else { usize::MAX };
+        Ok(started.elapsed())
     }
 
     /// The memory stays reserved until the last clone of the returned bytes is dropped.
@@ -65,12 +76,12 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_large_answer_waits_for_memory_and_a_smaller_one_does_not() {
+    #[tokio::test]
+    async fn a_large_answer_waits_for_memory_and_a_smaller_one_does_not() {
         let budget = MemoryBudget::default();
         let read = |content_length, size| {
             let mut buffer = AnswerBuffer::new(content_length, 16 << 20);
-            buffer.push(&vec![0; size], &budget).now_or_never().map(|()| buffer.finish())
+            buffer.push(&vec![0; size], &budget).now_or_never().map(|_| buffer.finish())
         };
         let unsent = [read(None, 15 << 20).unwrap(), read(Some(15 << 20), 15 << 20).unwrap()];
         assert!(read(None, MAX_MEDIUM_ANSWER + 1).is_none() && read(Some(5 << 20), MAX_SMALL_ANSWER + 1).is_none());

@@ -111,8 +111,7 @@ async fn await_answer(
     deadline: Instant,
 ) -> Result<Answer, SendError> {
     let mut is_acknowledged = false;
-    let result = timeout_at(deadline, read_answer(session, buffer_limit, upstream, &mut is_acknowledged)).await;
-    let result = result.unwrap_or_else(|_| Err("the CMS did not answer in time".into()));
+    let result = read_answer(session, buffer_limit, upstream, deadline, &mut is_acknowledged).await;
     result.map_err(if is_acknowledged { SendError::Acknowledged } else { SendError::MaybeSent })
 }
 
@@ -121,12 +120,14 @@ async fn read_answer(
     mut session: HttpSession,
     buffer_limit: Option<usize>,
     upstream: &Upstream,
+    mut deadline: Instant,
     is_acknowledged: &mut bool,
 ) -> Result<Answer, String> {
+    let too_late = |_| "the CMS did not answer in time";
     let head = loop {
-        let head = session
-            .read_resp_header_parts()
+        let head = timeout_at(deadline, session.read_resp_header_parts())
             .await
+            .map_err(too_late)?
             .map_err(|error| format!("the CMS sent no answer: {}", describe(&error)))?;
         if !head.status.is_informational() {
             break head.as_owned_parts();
@@ -144,8 +145,8 @@ async fn read_answer(
     let limit = if ContentType::of(&answer.headers).is_event_stream() { 0 } else { limit };
     let mut body = AnswerBuffer::new(content_length, limit);
     while !session.is_body_done() && body.len() < limit {
-        match session.read_body_ref().await {
-            Ok(Some(chunk)) => body.push(chunk, &upstream.memory).await,
+        match timeout_at(deadline, session.read_body_ref()).await.map_err(too_late)? {
+            Ok(Some(chunk)) => deadline += body.push(chunk, &upstream.memory).await?,
             Ok(None) => break,
             Err(error) => return Err(format!("the CMS's {} answer was cut off: {}", answer.status, describe(&error))),
         }

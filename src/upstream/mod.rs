@@ -97,6 +97,10 @@ impl Upstream {
         }
     }
 
+    pub fn with_memory(self, memory: MemoryBudget) -> Self {
+        Self { memory, ..self }
+    }
+
     /// The budget that this upstream's answers count against. The proxy charges its requests to the same one.
     pub fn memory(&self) -> &MemoryBudget {
         &self.memory

@@ -3,5 +3,6 @@
 mod headers;
 mod limits;
 mod overload;
+mod slow_clients;
 mod streaming;
 mod upstreams;
