@@ -13,6 +13,8 @@ LABEL org.opencontainers.image.title="oncegate" \
       org.opencontainers.image.licenses="MIT OR Apache-2.0"
 # Loopback is out of reach from outside a container. The admin API stays there, for `docker exec`.
 ENV PATH=/usr/local/bin ONCEGATE_LISTEN=0.0.0.0:8440 ONCEGATE_METRICS_LISTEN=0.0.0.0:8441
+# Large uploads are spooled to the volume, since the root may be read-only.
+ENV TMPDIR=/var/lib/oncegate
 USER 65532:65532
 # The default store is ./oncegate-data. Setting ONCEGATE_DATA here would override a file's PostgreSQL.
 WORKDIR /var/lib/oncegate

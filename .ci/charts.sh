@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 . .ci/charts/pod.sh
 binary=$(built_binary "$@")
 need_apt busybox ca-certificates openssl postgresql
-need_prometheus
+need_unpacked prometheus
 need_conda helm3 kubernetes-helm=3
 need_conda kubernetes kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4 go-yq=4
 enter_sandbox .ci/postgres.sh .ci/charts.sh "$binary"
@@ -22,6 +22,7 @@ main() {
   start_cms
   deploy/rootfs.sh "$binary" "$work/root"
   check_gate_with_sled
+  check_backup
   check_gate_with_postgres
   check_sidecar
   check_third_party_values
@@ -57,6 +58,22 @@ check_gate_with_sled() {
   stop_pod
 }
 
+check_backup() {
+  step "the backup, with default values"
+  local values=(-f charts/oncegate/ci/sled-values.yaml --set backup.enabled=true) token
+  helm upgrade one "$gate_chart" "${values[@]}" >/dev/null
+  token=$(field secret/one-oncegate-admin .data.token)
+  helm upgrade one "$gate_chart" "${values[@]}" >/dev/null
+  expect "the token after an upgrade" "$token" "$(field secret/one-oncegate-admin .data.token)"
+  await_pods one-oncegate 1
+  expect_selects service/one-oncegate-admin .spec.selector
+  start_pod one-oncegate
+  echo "127.0.0.1 one-oncegate-admin" >>"$work/root/etc/hosts"
+  run_job cronjob/one-oncegate-backup
+  expect_text "the backup" before-upgrade "$(cat "$work/volumes/pvc/one-oncegate-backup/backup-1.jsonl")"
+  stop_pod
+}
+
 check_gate_with_postgres() {
   step "the gate on PostgreSQL: switch from sled, upgrade, switch back"
   local values=(-f charts/oncegate/ci/postgres-values.yaml)
@@ -66,6 +83,10 @@ check_gate_with_postgres() {
   helm upgrade one "$gate_chart" "${values[@]}" --set replicaCount=2 >/dev/null
   await_pods one-oncegate 2
   expect "the strategy" RollingUpdate "$(field deploy/one-oncegate .spec.strategy.type)"
+  expect "the extra object's name" one-extra "$(field configmap/one-extra .metadata.name)"
+  expect "the pod's account and label" 'one-oncegate 42' \
+    "$(jq -r '"\(.spec.serviceAccountName) \(.metadata.labels["cost-centre"])"' "$work/pod.json")"
+  expect "the Ingress's Service" one-oncegate "$(field ingress/one-oncegate '.spec.rules[0].http.paths[0].backend.service.name')"
   expect_selects pdb/one-oncegate .spec.selector.matchLabels
   expect_selects networkpolicy/one-oncegate .spec.podSelector.matchLabels
   expect_selects service/one-oncegate .spec.selector
@@ -79,6 +100,8 @@ check_gate_with_postgres() {
   expect_text "the operator's command" on-postgres "$(in_pod keys list)"
   expect_text "helm test" "answered GET / with 200" "$(run_helm_test one 9440 9441)"
   stop_pod
+  helm upgrade one "$gate_chart" "${values[@]}" --set autoscaling.enabled=true >/dev/null
+  expect "the autoscaler's target" one-oncegate "$(field hpa/one-oncegate .spec.scaleTargetRef.name)"
   helm upgrade one "$gate_chart" -f charts/oncegate/ci/sled-values.yaml --set store.allowSwitch=true >/dev/null
   expect "the strategy" Recreate "$(field deploy/one-oncegate .spec.strategy.type)"
 }

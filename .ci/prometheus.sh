@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 . .ci/lib/sandbox.sh
 binary=$(built_binary "$@")
 need_apt openssl
-need_prometheus
+need_unpacked prometheus
 enter_sandbox .ci/prometheus.sh "$binary"
 
 alerts=$PWD/charts/oncegate-sidecar/files/alerts.yaml

@@ -1,8 +1,27 @@
 //! The cryptography behind every TLS connection that the gate makes.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use rustls::{NamedGroup, crypto::CryptoProvider};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+const NOT_HTTPS: &str = "HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-type: text/plain\r\ncontent-length: 40\r\n\r\n\
+                         This port speaks HTTPS, so use https://\n";
+
+/// The server's side of a handshake. A client that speaks plain HTTP is told so.
+pub async fn accept(acceptor: TlsAcceptor, mut socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+    let mut first = [0];
+    socket.peek(&mut first).await?;
+    if first[0].is_ascii_alphabetic() {
+        socket.write_all(NOT_HTTPS.as_bytes()).await?;
+        socket.shutdown().await?;
+        // Closing with the request unread would reset the connection and lose the response.
+        tokio::io::copy(&mut socket, &mut tokio::io::sink()).await?;
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    acceptor.accept(socket).await
+}
 
 /// pingora takes the process's default.
 pub fn install() {

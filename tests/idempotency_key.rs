@@ -129,8 +129,8 @@ async fn a_refusal_frees_the_key_and_a_lost_answer_holds_it() {
 
 #[tokio::test]
 async fn any_bytes_can_be_uploaded_up_to_the_limit() {
-    let (cms, gate) = keyed("limits: { body: 256KiB }").await;
-    let image: Vec<u8> = (0..200_000).map(|_| fastrand::u8(..)).collect();
+    let (cms, gate) = keyed("limits: { body: 100KiB, upload: 256KiB }").await;
+    let image: Vec<u8> = b"PNG".iter().copied().chain((0..200_000).map(|_| fastrand::u8(..))).collect();
     for (content_type, body) in
         [("image/png", image.clone()), ("application/json", b"{\"line\":1}\n{\"line\":2}\n".to_vec())]
     {
@@ -145,7 +145,7 @@ async fn any_bytes_can_be_uploaded_up_to_the_limit() {
     gate.send(too_large.clone().idempotency_key("k"))
         .await
         .assert_problem(413, "body_too_large")
-        .assert_mentions("limits.body");
+        .assert_mentions("limits.upload");
     gate.send(too_large).await.assert_status(201);
 }
 

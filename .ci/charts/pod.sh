@@ -2,7 +2,7 @@
 # Does the kubelet's part for the gate in $work/pod.json: the image's files as its root, and the
 # pod's own user, variables, volumes, arguments and probes.
 
-container() { jq -r "(.spec.initContainers // []) + .spec.containers | .[] | select(.name == \"oncegate\") | $1" "$work/pod.json"; }
+container() { jq -r "(.spec.initContainers // []) + .spec.containers | .[] | select(.name == \"${container_name:-oncegate}\") | $1" "$work/pod.json"; }
 
 # start_pod NAME
 start_pod() {
@@ -26,6 +26,20 @@ stop_pod() {
   findmnt -rn -o TARGET | grep "^$work/root/" | xargs umount
 }
 
+# run_job CRONJOB: has its pod admitted, and runs its containers in turn, beside the gate.
+run_job() (
+  local container_name arguments
+  field "$1" '.spec.jobTemplate.spec.template | {apiVersion: "v1", kind: "Pod", metadata: (.metadata + {name: "backup-1"}), spec}' |
+    kubectl create --dry-run=server -f - -o json >"$work/pod.json"
+  for container_name in $(jq -r '.spec | .initContainers + .containers | .[].name' "$work/pod.json"); do
+    load_variables
+    mount_volumes
+    mapfile -t arguments < <(container '.args[] | sub("\\$\\(POD_NAME\\)"; "backup-1")')
+    in_pod "${arguments[@]}" >>"$work/job.log" 2>&1 || fail "the container $container_name of $1 failed"
+    umount "$work/root/backup"
+  done
+)
+
 in_pod() (exec_in_pod "$@")
 
 exec_in_pod() {
@@ -47,11 +61,13 @@ mount_volumes() {
   local name path volume folder
   while read -r name path; do
     volume=$(jq -r ".spec.volumes[] | select(.name == \"$name\")
-      | if .configMap then \"configmap/\(.configMap.name)\" else \"pvc/\(.persistentVolumeClaim.claimName)\" end" "$work/pod.json")
+      | if .configMap then \"configmap/\(.configMap.name)\" elif .emptyDir then \"empty/$name\"
+        else \"pvc/\(.persistentVolumeClaim.claimName)\" end" "$work/pod.json")
     folder=$work/volumes/$volume
     mkdir -p "$folder" "$work/root$path"
     case $volume in
       configmap/*) field "$volume" '.data["oncegate.yaml"]' >"$folder/oncegate.yaml" ;;
+      empty/*) chown "$pod_user" "$folder" ;;
       pvc/*) kubectl get "$volume" >/dev/null; chown "$pod_user" "$folder" ;;
     esac
     mount --bind "$folder" "$work/root$path"

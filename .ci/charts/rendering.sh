@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # $work, $cache and $binary come from charts.sh
 # What needs no cluster: lint, the refusals, and the agreement between the charts.
 
+writes_only='httpRoute.enabled=true,httpRoute.writesOnly=true,httpRoute.parentRefs[0].name=public'
+
 helm3() { "$cache/helm3/bin/helm" "$@"; }
 
 # The checks use the packages, because those are what is released.
@@ -38,6 +40,8 @@ check_agreement() {
     expect "schema $part that differ" '[]' \
       "$(jq ".$part" charts/{oncegate,oncegate-sidecar}/values.schema.json | jq -sc "$differing")"
   done
+  expect "the presets" "$("$binary" init --preset none 2>&1 | grep -oP 'one of \K[a-z, -]+')" \
+    "$(render_gate --set config.preset=none 2>&1 | grep -oP 'one of \K[a-z, -]+')"
   expect "the images" "oncegate:$version" "$({
     render_gate && helm template one "$example_chart" && cat deploy/bitnami-wordpress-values.yaml
   } | grep -oP 'image: "?\Koncegate[^"]*' | sort -u)"
@@ -59,6 +63,11 @@ check_refusals() {
   refused "no alert called Typo" "${gate[@]}" --set 'podMonitor.enabled=true,prometheusRule.enabled=true,prometheusRule.disabled={Typo}'
   refused "'replicas' not allowed" "${gate[@]}" --set replicas=2
   refused "/store/sled/accessMode" "${gate[@]}" --set store.sled.accessMode=ReadWriteMany
+  refused 'no preset called "wordpres"' "${gate[@]}" --set config.preset=wordpres
+  refused "needs ingress.host" "${gate[@]}" --set ingress.enabled=true
+  refused "needs httpRoute.parentRefs" "${gate[@]}" --set httpRoute.enabled=true
+  refused "set httpRoute.cms" "${gate[@]}" --set "$writes_only,config.upstream.url=https://cms.example"
+  refused "autoscaling needs store.type=postgres" "${gate[@]}" --set autoscaling.enabled=true
   refused "2 replicas cannot share it" "${sidecar[@]}" --set replicaCount=2
   refused "a rolling update runs the old and the new pod" "${sidecar[@]}" --set strategy=RollingUpdate
   refused 'pass "replicas"' "${sidecar[@]}" --set replicaCount=null
@@ -73,6 +82,10 @@ check_rendered_values() {
       yq 'select(.kind == "Deployment") | .spec.template.spec.terminationGracePeriodSeconds')"
   done
   expect_text "a large number" "id: 10485760" "$(render_gate --set-json 'config.routes=[{"id": 10485760}]')"
+
+  expect "where writes and reads go" '[["POST","one-oncegate",80],[null,"one-oncegate",80],[null,"wordpress",8080]]' \
+    "$(render_gate -n cms --set "$writes_only" | yq -o json 'select(.kind == "HTTPRoute")' |
+      jq -c '.spec.rules | map([.matches[0].method, (.backendRefs[0] | .name, .port)])')"
 
   helm template one "$gate_chart" -n blog -f charts/oncegate/ci/postgres-values.yaml >"$work/rendered.yaml"
   yq 'select(.kind == "PrometheusRule") | .spec' "$work/rendered.yaml" >"$rules"

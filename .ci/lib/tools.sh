@@ -54,17 +54,17 @@ need_conda() {
   PATH=$prefix/bin:$PATH
 }
 
-# Unpacked, not installed: the package would start a service.
-need_prometheus() {
-  local prefix=$cache/prometheus download
+# need_unpacked PACKAGE: a Debian package that would start a service if it were installed.
+need_unpacked() {
+  local prefix=$cache/$1 download
   if [ ! -f "$prefix/.complete" ]; then
     download=$(mktemp -d)
     chmod 777 "$download"
-    (cd "$download" && { apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }; })
+    (cd "$download" && { apt-get download -qq "$1" || { apt-get update -qq && apt-get download -qq "$1"; }; })
     mkdir -p "$prefix"
     dpkg-deb -x "$download"/*.deb "$prefix"
     rm -rf "$download"
     touch "$prefix/.complete"
   fi
-  PATH=$prefix/usr/bin:$PATH
+  PATH=$prefix/usr/bin:$prefix/usr/sbin:$PATH
 }

@@ -29,7 +29,8 @@ jobs:
         with:
           init-shell: none
       - uses: Swatinem/rust-cache@v2
-      - run: .ci/run
+      # The folder that rust-cache keeps.
+      - run: CARGO_TARGET_DIR="$PWD/target" .ci/run
 
   # What .ci/run leaves out because it needs the internet.
   advisories:

@@ -60,3 +60,5 @@ dashboard:
   labels: { grafana_dashboard: "1" }
 
 fullnameOverride: ""
+# Added to every object, and to no selector.
+commonLabels: {}

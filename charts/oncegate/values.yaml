@@ -9,6 +9,8 @@ config:
 
 # More than one needs `store.type: postgres`.
 replicaCount: 1
+# Needs `store.type: postgres`, and takes the place of `replicaCount`.
+autoscaling: { enabled: false, minReplicas: 2, maxReplicas: 6, targetCPUUtilizationPercentage: 70 }
 
 store:
   # sled: one replica on a persistent volume. postgres: any number of replicas.
@@ -51,6 +53,38 @@ service:
   port: 80
   annotations: {}
 
+# Sends the whole site through the gate.
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  annotations: {}
+  tlsSecretName: ""
+
+# For the Gateway API.
+httpRoute:
+  enabled: false
+  # Required: the Gateways, such as [{ name: public }].
+  parentRefs: []
+  hostnames: []
+  annotations: {}
+  # Sends reads straight to the CMS, so that readers never depend on the gate.
+  writesOnly: false
+  # The backendRef for those reads, such as { name: wordpress, port: 80 }. Empty takes it from `config.upstream.url`.
+  cms: {}
+
+# A CronJob that exports the store to a volume claim of its own, verifies the export, and removes old ones.
+# It uses the admin API, with `admin.tokenSecret` or else a token that the chart makes.
+backup:
+  enabled: false
+  schedule: "17 3 * * *"
+  keep: 7
+  size: 10Gi
+  storageClass: ""
+  existingClaim: ""
+  resources:
+    requests: { cpu: 100m, memory: 64Mi }
+
 admin:
   # Off, the API and console listen on the pod's loopback, for `kubectl exec` and `kubectl port-forward`.
   # On, they get a Service and need the token.
@@ -74,7 +108,7 @@ podDisruptionBudget:
 # How long a stopping pod keeps taking requests while it is removed from its Service.
 # The grace period is this, plus `config.upstream.timeout`, plus 15 seconds.
 shutdownDelaySeconds: 5
-# Start-up reads the whole sled store to check it. Raise this for a very large one.
+# The gate is ready within a second, and checks its store while it serves.
 startupTimeoutSeconds: 300
 
 # No memory limit by default: a gate that is killed leaves its writes in flight unknown.
@@ -112,8 +146,16 @@ tests:
   image: busybox:1.37
 
 fullnameOverride: ""
-# Empty takes the namespace's default account. Its token is never mounted.
+# Added to every object, and to no selector.
+commonLabels: {}
+# Without `create` or a name, the pods have the namespace's default account.
+serviceAccount: { create: false, name: "", annotations: {}, automount: false }
+# The same as `serviceAccount.name`.
 serviceAccountName: ""
+# Further containers for the gate's pod, such as a database proxy.
+extraContainers: []
+# Further objects for the release, as maps or as text. Each is rendered as a template.
+extraObjects: []
 podLabels: {}
 podAnnotations: {}
 priorityClassName: ""

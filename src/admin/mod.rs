@@ -10,12 +10,12 @@ mod openapi;
 mod query;
 mod transfer;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 pub use audit::{Verdict, Verdicts};
 use axum::{
     Router,
-    extract::{ConnectInfo, Request},
+    extract::{ConnectInfo, Request, State},
     http::{
         HeaderValue,
         header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS},
@@ -25,7 +25,7 @@ use axum::{
 };
 pub use inbox::{Dropped, EventDetail, EventPage, EventSummary, RevisionsReset};
 pub use keys::{KeyDetail, KeyPage, KeySummary, Released};
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 use self::{error::ApiError, openapi::Api};
@@ -39,6 +39,8 @@ pub struct Admin {
     pub engine: Arc<Engine>,
     pub inbox: Arc<Inbox>,
     pub work: TaskTracker,
+    /// Cancelled once start-up has tried to open the store.
+    pub store_attempted: CancellationToken,
 }
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -52,9 +54,16 @@ pub fn router(admin: Admin) -> Router {
         .fallback(error::no_such_path)
         .layer(middleware::from_fn_with_state(admin.clone(), access::authorize_api))
         .merge(console::router(&admin))
+        .layer(middleware::map_request_with_state(admin.clone(), wait_for_store))
         .layer(middleware::map_response(error::rejection_to_problem))
         .layer(middleware::from_fn(add_audit_span_and_headers))
         .with_state(admin)
+}
+
+async fn wait_for_store(State(admin): State<Admin>, request: Request) -> Request {
+    const LONGEST_WAIT: Duration = Duration::from_secs(10);
+    let _ = tokio::time::timeout(LONGEST_WAIT, admin.store_attempted.cancelled()).await;
+    request
 }
 
 /// Adds the client's address to audit lines, and keeps responses out of caches.

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{CliError, Result, terminal::printable};
 use crate::{
-    config::{Address, AdminSettings, Secret, UpstreamSettings, Url, read_setting},
+    config::{Address, AdminSettings, Secret, UpstreamSettings, Url, ca_file_problem, read_setting},
     upstream::{self, Answer, Outgoing, Upstream},
 };
 
@@ -30,6 +30,9 @@ pub struct AdminFlags {
     /// The gate's configuration file, to take the address and the token from
     #[arg(long, short, global = true, value_name = "FILE", env = "ONCEGATE_CONFIG")]
     pub config: Option<PathBuf>,
+    /// PEM certificates to trust for an admin port that speaks HTTPS, instead of the system's
+    #[arg(long, global = true, value_name = "FILE", env = "ONCEGATE_ADMIN_CA_FILE")]
+    ca_file: Option<PathBuf>,
 }
 
 pub struct AdminClient {
@@ -42,7 +45,10 @@ impl AdminFlags {
     pub fn client(&self) -> Result<AdminClient> {
         let address = match &self.admin {
             Some(given) => given.clone(),
-            None => self.setting::<Address>("admin.listen")?.unwrap_or(AdminSettings::default().listen).to_string(),
+            None => {
+                let listen = self.setting::<Address>("admin.listen")?.unwrap_or(AdminSettings::default().listen);
+                address_of(listen, self.setting::<PathBuf>("admin.tls.cert")?.is_some())
+            }
         };
         let url = admin_url(&address).map_err(|remedy| CliError::Usage(format!("--admin: {remedy}")))?;
         let token = match &self.token {
@@ -51,12 +57,25 @@ impl AdminFlags {
         };
         let authorization = token.map(|token| format!("Bearer {}", token.trim()).parse()).transpose();
         let authorization = authorization.map_err(|_| CliError::Usage("--token: use printable ASCII".into()))?;
-        Ok(AdminClient { upstream: Upstream::new(&UpstreamSettings::of(url.clone())), url, authorization })
+        if let Some(problem) = self.ca_file.as_deref().and_then(ca_file_problem) {
+            return Err(CliError::Usage(format!("--ca-file: {problem}")));
+        }
+        let settings = UpstreamSettings { ca_file: self.ca_file.clone(), ..UpstreamSettings::of(url.clone()) };
+        Ok(AdminClient { upstream: Upstream::new(&settings), url, authorization })
     }
 
     pub fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let Some(file) = &self.config else { return Ok(None) };
         Ok(read_setting(file, name)?)
+    }
+}
+
+/// A certificate names a host, and seldom an address.
+fn address_of(listen: Address, is_https: bool) -> String {
+    match (is_https, listen.0.ip().is_loopback() || listen.0.ip().is_unspecified()) {
+        (true, true) => format!("https://localhost:{}", listen.0.port()),
+        (true, false) => format!("https://{listen}"),
+        (false, _) => listen.to_string(),
     }
 }
 
@@ -76,7 +95,8 @@ impl AdminClient {
     /// The client for the gate that runs with these settings.
     pub fn of(settings: &AdminSettings) -> Result<Self> {
         let token = settings.token.as_ref().map(|token| token.expose().to_owned());
-        AdminFlags { admin: Some(settings.listen.to_string()), token, config: None }.client()
+        let admin = Some(address_of(settings.listen, settings.tls.is_some()));
+        AdminFlags { admin, token, config: None, ca_file: None }.client()
     }
 
     /// Parameters without a value are left out.
@@ -108,6 +128,7 @@ impl AdminClient {
             headers,
             spellings: Default::default(),
             body: Default::default(),
+            spool: None,
         }
     }
 
@@ -134,6 +155,11 @@ impl AdminClient {
         let cause = text.rsplit(": ").next().unwrap_or_default().replace("the CMS", "it");
         let url = &self.url;
         CliError::Other(match error {
+            upstream::SendError::NeverSent(_) if text.contains("TLS failed") => {
+                format!(
+                    "TLS with {url} failed ({cause}); use the certificate's name in --admin, and trust it with --ca-file"
+                )
+            }
             upstream::SendError::NeverSent(_) => {
                 format!(
                     "no gate answers at {url} ({cause}); start one, or name its admin port with --admin or --config"

@@ -25,14 +25,17 @@ pub fn run(config_flags: &ConfigFlags) -> Result {
         tracing::info!(proxy = %gate.proxy, metrics = %gate.metrics, admin = %gate.admin, upstream, routes, version = env!("CARGO_PKG_VERSION"), "listening");
 
         let reloads = async {
-            while hangups.recv().await.is_some() {
-                gate.reload(config_flags.load().map_err(CliError::into_message)).await;
+            loop {
+                tokio::select! {
+                    mistake = gate.mistake() => return mistake,
+                    _ = hangups.recv() => gate.reload(config_flags.load().map_err(CliError::into_message)).await,
+                }
             }
         };
-        tokio::select! {
-            () = stop.next() => {}
-            () = reloads => {}
-        }
+        let result = tokio::select! {
+            () = stop.next() => Ok(()),
+            mistake = reloads => Err(mistake.into()),
+        };
         tracing::info!("draining");
         tokio::select! {
             () = gate.drain() => tracing::info!("stopped"),
@@ -40,7 +43,7 @@ pub fn run(config_flags: &ConfigFlags) -> Result {
                 return Err(CliError::Other("a second signal ended the drain; keys that were in flight turn unknown".into()));
             }
         }
-        Ok(())
+        result
     })
 }
 

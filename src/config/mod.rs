@@ -22,6 +22,7 @@ mod shorthands;
 mod status;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod url;
 mod validate;
 mod validator;
@@ -48,7 +49,9 @@ pub use settings::{AdminSettings, Config, Limits, Mode, StoreSettings, UpstreamS
 pub use status::{AnswerRule, Status};
 #[cfg(test)]
 pub use tests::sample_webhook;
+pub use tls::Tls;
 pub use url::Url;
+pub use validate::ca_file_problem;
 use webhook::Webhook;
 pub use webhook::{Deliver, EventFields, WebhookPlan};
 

@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, HumanDuration, IdempotencyKey, Route, RouteSettings, Secret, Size, Url};
+use super::{Address, HumanDuration, IdempotencyKey, Route, RouteSettings, Secret, Size, Tls, Url};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -13,6 +13,8 @@ pub struct Config {
     /// Where clients connect.
     #[serde(default = "default_listen")]
     pub listen: Address,
+    /// Makes `listen` speak HTTPS. SIGHUP reads the files again.
+    pub tls: Option<Tls>,
     /// `/metrics`, `/healthz` and `/readyz`.
     #[serde(default)]
     pub metrics: MetricsSettings,
@@ -73,18 +75,20 @@ impl Default for MetricsSettings {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdminSettings {
     /// Where operators connect.
     pub listen: Address,
     /// The bearer token. Required unless `listen` is a loopback address.
     pub token: Option<Secret>,
+    /// Makes the admin port speak HTTPS.
+    pub tls: Option<Tls>,
 }
 
 impl Default for AdminSettings {
     fn default() -> Self {
-        Self { listen: Address::loopback(8442), token: None }
+        Self { listen: Address::loopback(8442), token: None, tls: None }
     }
 }
 
@@ -155,7 +159,9 @@ impl Default for StoreSettings {
 pub struct Limits {
     /// The largest guarded body, before and after decompression.
     pub body: Size,
-    /// How long a guarded body may take to arrive, and how long any other may stall.
+    /// The largest guarded upload: a multipart form or a raw file. Above `body` it is spooled to the directory in `TMPDIR`.
+    pub upload: Size,
+    /// How long a guarded body may take to arrive, and how long any other, or a spooled upload, may stall.
     pub body_timeout: HumanDuration,
     /// How long a new connection may take to send its request's header.
     pub header_timeout: HumanDuration,
@@ -163,12 +169,14 @@ pub struct Limits {
     pub idle_timeout: HumanDuration,
     /// The largest answer that is stored whole. A larger one is replayed as `{"url": ...}`.
     pub stored_answer: Size,
-    /// The total in memory of guarded bodies and their copies, large replays and long headers. Never less than twice `body`.
+    /// The total in memory of guarded bodies and their copies, answers, replays and long headers. Never less than twice `body`.
     pub buffered: Size,
-    /// Guarded requests under way at once.
+    /// Guarded requests that wait for the CMS at once. As many again may be arriving, and as many be served from the store.
     pub in_flight: NonZeroUsize,
     /// Requests waiting for one key.
     pub waiters: NonZeroUsize,
+    /// Lookups and rechecks under way at once.
+    pub lookups: NonZeroUsize,
     /// Open client connections.
     pub connections: NonZeroUsize,
 }
@@ -178,6 +186,7 @@ impl Default for Limits {
         let count = |count| NonZeroUsize::new(count).expect("the defaults are above zero");
         Self {
             body: Size::mebibytes(16),
+            upload: Size::mebibytes(1024),
             body_timeout: HumanDuration::seconds(60),
             header_timeout: HumanDuration::seconds(10),
             idle_timeout: HumanDuration::seconds(75),
@@ -185,6 +194,7 @@ impl Default for Limits {
             buffered: Size::mebibytes(64),
             in_flight: count(4096),
             waiters: count(1024),
+            lookups: count(64),
             connections: count(10_000),
         }
     }

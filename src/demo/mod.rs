@@ -101,6 +101,7 @@ The console is at http://{admin}/. Ctrl-C ends the demo."#
             let mut headers = HeaderMap::new();
             headers.insert(FAULT_HEADER, HeaderValue::from_static(fault));
             let outgoing = Outgoing {
+                spool: None,
                 method: Method::POST,
                 target: "/articles".into(),
                 headers,

@@ -60,9 +60,11 @@ pub fn push_string(out: &mut Vec<u8>, bytes: &[u8]) {
             out.extend_from_slice(&[b's', length]);
             out.extend_from_slice(bytes);
         }
-        Err(_) => {
-            out.push(b'S');
-            out.extend_from_slice(blake3::hash(bytes).as_bytes());
-        }
+        Err(_) => push_digest(out, blake3::hash(bytes)),
     }
+}
+
+pub fn push_digest(out: &mut Vec<u8>, digest: blake3::Hash) {
+    out.push(b'S');
+    out.extend_from_slice(digest.as_bytes());
 }

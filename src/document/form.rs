@@ -7,7 +7,7 @@ use encoding_rs::Encoding;
 
 use super::{
     ContentType, Field, FieldPath, Json, PathStep,
-    canonical::{CanonicalObject, push_string},
+    canonical::{CanonicalObject, push_digest, push_string},
     multipart, to_utf8,
 };
 
@@ -103,6 +103,16 @@ impl Form {
 
     /// Appends the canonical form, which is that of a JSON object with the same strings.
     pub fn canonicalize(&self, is_ignored: impl Fn(&FormEntry) -> bool, out: &mut Vec<u8>) {
+        self.canonicalize_with_digests(is_ignored, |_| None, out);
+    }
+
+    /// `digest_of` gives the digest of the long value that a placeholder stands for.
+    pub fn canonicalize_with_digests(
+        &self,
+        is_ignored: impl Fn(&FormEntry) -> bool,
+        digest_of: impl Fn(&[u8]) -> Option<blake3::Hash>,
+        out: &mut Vec<u8>,
+    ) {
         let mut members = CanonicalObject::begin(out);
         for entry in self.entries.iter().filter(|entry| !is_ignored(entry)) {
             let from = out.len();
@@ -110,7 +120,10 @@ impl Form {
                 out.push(b'f');
                 push_string(out, filename);
             }
-            push_string(out, &entry.value);
+            match digest_of(&entry.value) {
+                Some(digest) => push_digest(out, digest),
+                None => push_string(out, &entry.value),
+            }
             members.add(Cow::Borrowed(&entry.name), from, out);
         }
         members.finish(out);

@@ -32,7 +32,9 @@ pub const MAX_MEDIUM_ANSWER: usize = 512 << 10;
 /// webhooks go on while a CMS that hangs keeps the budget full.
 const MAX_SMALL_REQUEST: usize = 1 << 20;
 /// An answer that has been first in its queue for this long sheds readers that are merely slow.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_PATIENCE: Duration = Duration::from_secs(15);
+/// A reader that is cut off loses the answer to a write, so it may pause for longer than a sender may.
+const READER_STALL: Duration = Duration::from_secs(4);
 const SHED_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Clones share one budget.
@@ -91,9 +93,9 @@ impl MemoryBudget {
         let first_since = Instant::now();
         while let excess @ 1.. = (share.used.load(Relaxed) + bytes).saturating_sub(capacity) {
             let is_impatient = first_since.elapsed() >= ANSWER_PATIENCE;
-            self.0
-                .responses
-                .shed(excess, |it| AnswerClass::of(it.size()) == class && (is_impatient || it.has_stalled()));
+            self.0.responses.shed(excess, |it| {
+                AnswerClass::of(it.size()) == class && (is_impatient || it.quiet_for() >= READER_STALL)
+            });
             let _ = tokio::time::timeout(SHED_INTERVAL, share.released.notified()).await;
         }
         share.used.fetch_add(bytes, Relaxed);

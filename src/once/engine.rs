@@ -23,8 +23,8 @@ use crate::{
     config::SharedConfig,
     failpoint::failpoint,
     ledger::{
-        self, Attempt, AttemptId, Caller, Change, Decision, Incoming, Key, KeyEnds, KeyRecord, LeaseId, Replay,
-        SeenWrites, SendOutcome, Situation, Trust,
+        self, Attempt, AttemptId, Caller, Change, Decision, Incoming, KeyEnds, KeyRecord, LeaseId, Replay, SeenWrites,
+        SendOutcome, Situation, Trust,
     },
     problem::Problem,
     random::random,
@@ -78,15 +78,13 @@ impl Engine {
     }
 
     /// From now on, a request that has waited for another does not start a send of its own.
-    #[expect(dead_code, reason = "draining does not use it yet")]
     pub fn begin_drain(&self) {
         self.is_draining.store(true, Ordering::Release);
     }
 
-    /// The keys whose outcome the store has yet to take.
-    #[expect(dead_code, reason = "draining does not use it yet")]
-    pub fn unsaved_keys(&self) -> Vec<Key> {
-        self.records.unsaved_keys()
+    /// Logs the outcomes that the store has not taken, since they end with the process.
+    pub fn report_unsaved(&self) {
+        self.records.report_unsaved();
     }
 
     pub async fn handle(self: &Arc<Self>, request: Arc<GuardedRequest>) -> GuardedResponse {
@@ -113,6 +111,10 @@ impl Engine {
             let record = self.find_record(request, progress).await?;
             let key = progress.location.key;
             let decision = self.decide(request, record.as_ref(), progress).await?;
+            let is_done = record.as_ref().is_some_and(|record| record.done().is_some());
+            if matches!(decision, Decision::Send { .. } | Decision::Ask(_)) && !is_done {
+                request.wait_for_cms()?;
+            }
             if decision != Decision::Wait {
                 progress.count_wait(request);
             }
@@ -205,7 +207,13 @@ impl Engine {
                 Some(record) if record.done().is_some() && !record.is_expired(self.records.now()) => Some(record),
                 record => {
                     let deadline = progress.started + request.plan.wait.0;
-                    let lock = self.locks.lock(key, deadline, request.config.limits.waiters).await?;
+                    let lock = match self.locks.try_lock(key) {
+                        None => {
+                            let wait = self.locks.lock(key, deadline, request.config.limits.waiters);
+                            request.wait_for_other(wait).await?.transpose()?.flatten()
+                        }
+                        lock => lock,
+                    };
                     progress.is_waiting |= lock.as_ref().is_none_or(|lock| lock.waited);
                     let lock = progress.lock.insert(lock.ok_or_else(|| messages::in_progress(request))?);
                     // A free key needs no second read: if it has been claimed since, this request's claim fails.

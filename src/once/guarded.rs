@@ -1,14 +1,18 @@
 //! A guarded request going into the engine, and its response coming out.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
     time::{Duration, Instant},
 };
+
+use tokio_util::sync::CancellationToken;
 
 use super::{Identity, Undelivered, locate::milliseconds, lookup::spec};
 use crate::{
     config::{Config, OncePlan},
     ledger::{Fingerprint, Key, KeyEnds, KeyMetadata, KeyRecord, LookupSpec, StoredAnswer},
+    limits::Permit,
+    locked,
     problem::{Code, Problem},
     random::random,
     request::{IDEMPOTENCY_KEY, Placement, Request},
@@ -25,6 +29,11 @@ pub struct GuardedRequest {
     pub request: Request,
     pub identity: Identity,
     arrived: Instant,
+    permit: Mutex<Option<Permit>>,
+    /// Cancelled when the request begins to wait for another with its key.
+    pub waiting: CancellationToken,
+    /// Cancelled if its client leaves after that.
+    pub abandoned: CancellationToken,
     /// These two are worked out on first use, since a replay needs neither.
     stamped: OnceLock<Option<Request>>,
     lookup: OnceLock<Option<LookupSpec>>,
@@ -45,14 +54,33 @@ impl GuardedRequest {
             request,
             identity,
             arrived: Instant::now(),
+            permit: Mutex::default(),
+            waiting: CancellationToken::new(),
+            abandoned: CancellationToken::new(),
             stamped: OnceLock::new(),
             lookup: OnceLock::new(),
         }
     }
 
-    /// Sets when the request began to arrive, which was before its body was read.
-    pub fn arriving_at(self, arrived: Instant) -> Self {
-        Self { arrived, ..self }
+    /// `arrived` is when the request began to arrive, which was before its body was read.
+    pub fn admitted(self, arrived: Instant, permit: Permit) -> Self {
+        Self { arrived, permit: Some(permit).into(), ..self }
+    }
+
+    pub fn take_permit(&self) -> Option<Permit> {
+        locked(&self.permit).take()
+    }
+
+    /// Counts the request among those that wait for the CMS. A replay is never one of them.
+    pub(super) fn wait_for_cms(&self) -> Result<(), Problem> {
+        locked(&self.permit).as_mut().map_or(Ok(()), Permit::wait_for_cms)
+    }
+
+    /// Waits for another request with the same key. `None` if the client has left meanwhile.
+    pub(super) async fn wait_for_other<T>(&self, wait: impl Future<Output = T>) -> Result<Option<T>, Problem> {
+        self.wait_for_cms()?;
+        self.waiting.cancel();
+        Ok(self.abandoned.run_until_cancelled(wait).await)
     }
 
     pub(super) fn age(&self) -> Duration {

@@ -71,8 +71,8 @@ impl Progress<'_> {
         self.is_waiting = true;
         let waited = self.started.elapsed();
         let Some(left) = request.plan.wait.0.checked_sub(waited) else { return Err(messages::in_progress(request)) };
-        tokio::time::sleep(waited.clamp(SHORTEST_POLL, LONGEST_POLL).min(left)).await;
-        Ok(())
+        let pause = tokio::time::sleep(waited.clamp(SHORTEST_POLL, LONGEST_POLL).min(left));
+        request.wait_for_other(pause).await?.ok_or_else(|| messages::in_progress(request))
     }
 
     pub fn count_wait(&mut self, request: &GuardedRequest) {

@@ -7,7 +7,7 @@ use std::{
 
 use super::locks::KeyGuard;
 use crate::{
-    ledger::{AttemptId, Change, Key, KeyRecord, SendOutcome, State, Timestamp},
+    ledger::{AttemptId, Change, Key, KeyRecord, ResourceRef, SendOutcome, State, Timestamp},
     store::{Result, SharedStore},
     telemetry::metrics::{self, timed_store},
 };
@@ -111,6 +111,23 @@ impl KeyRecords {
 
     pub fn unsaved_keys(&self) -> Vec<Key> {
         self.unsaved().keys().copied().collect()
+    }
+
+    pub fn report_unsaved(&self) {
+        for (key, (_, outcome)) in self.unsaved().iter() {
+            match outcome {
+                SendOutcome::Created(ResourceRef { url, id, .. }) => tracing::error!(
+                    %key,
+                    url,
+                    id,
+                    "the CMS created this record, but its answer could not be stored; if the key stays unknown, adopt it"
+                ),
+                SendOutcome::Acknowledged(cause) | SendOutcome::Unknown(cause) => {
+                    tracing::error!(%key, cause, "the outcome of this write could not be stored, so its key will be unknown");
+                }
+                SendOutcome::NotApplied(_) => {}
+            }
+        }
     }
 
     async fn save_unsaved(&self, key: Key) -> Result<()> {

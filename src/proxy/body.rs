@@ -34,7 +34,9 @@ pub struct BodyReader<'a> {
     limits: &'a Limits,
     budget: &'a MemoryBudget,
     content_length: Option<usize>,
-    deadline: Instant,
+    /// `None` while an upload is spooled, which may take any time as long as it does not stall.
+    deadline: Option<Instant>,
+    has_continued: bool,
     /// Set once the client has kept the gate waiting. Most bodies arrive with their header.
     upload: Option<Transfer>,
     /// What has arrived of the body and is in memory.
@@ -44,8 +46,17 @@ pub struct BodyReader<'a> {
 impl<'a> BodyReader<'a> {
     pub fn new(session: &'a mut Session, limits: &'a Limits, budget: &'a MemoryBudget) -> Self {
         let content_length = headers::content_length(&session.req_header().headers);
-        let deadline = Instant::now() + limits.body_timeout.0;
-        Self { session, limits, budget, content_length, deadline, upload: None, memory: budget.for_request() }
+        let deadline = Some(Instant::now() + limits.body_timeout.0);
+        Self {
+            session,
+            limits,
+            budget,
+            content_length,
+            deadline,
+            has_continued: false,
+            upload: None,
+            memory: budget.for_request(),
+        }
     }
 
     pub async fn buffer(&mut self) -> Result<BufferedBody, Problem> {
@@ -53,7 +64,7 @@ impl<'a> BodyReader<'a> {
         if self.content_length.is_some_and(|length| length > limit) {
             return Ok(BufferedBody::TooLarge(Bytes::new()));
         }
-        send_continue(self.session).await;
+        self.ask_for_body().await;
         let mut body = Vec::new();
         while let Some(chunk) = self.next_chunk(body.len()).await? {
             // A body that arrives in one chunk needs no copy.
@@ -75,8 +86,19 @@ impl<'a> BodyReader<'a> {
         Ok(BufferedBody::Complete(body.into()))
     }
 
+    pub async fn begin_spooling(&mut self) {
+        self.deadline = None;
+        self.ask_for_body().await;
+    }
+
+    async fn ask_for_body(&mut self) {
+        if !std::mem::replace(&mut self.has_continued, true) {
+            send_continue(self.session).await;
+        }
+    }
+
     /// Reserves memory for the chunk, on top of the bytes that the caller has `kept`.
-    async fn next_chunk(&mut self, kept: usize) -> Result<Option<Bytes>, Problem> {
+    pub async fn next_chunk(&mut self, kept: usize) -> Result<Option<Bytes>, Problem> {
         let (limits, mut read) = (self.limits, pin!(self.session.read_request_body()));
         let ready = if self.upload.is_none() { read.as_mut().now_or_never() } else { None };
         let chunk = match ready {
@@ -85,7 +107,8 @@ impl<'a> BodyReader<'a> {
                 let size = self.content_length.unwrap_or(limits.body.0);
                 let upload = self.upload.get_or_insert_with(|| self.budget.begin_upload(size, limits));
                 upload.hold(kept);
-                let read = upload.unless_shed(timeout_at(self.deadline, read)).await;
+                let deadline = self.deadline.unwrap_or_else(|| Instant::now() + limits.body_timeout.0);
+                let read = upload.unless_shed(timeout_at(deadline, read)).await;
                 read.ok_or_else(shed)?.map_err(|_| timed_out(limits))?
             }
         };

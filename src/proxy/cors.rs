@@ -65,6 +65,7 @@ impl CrossOrigin {
             headers: asked,
             spellings: Default::default(),
             body: Bytes::new(),
+            spool: None,
         };
         Some(Box::new(Self { place: blake3::hash(&[origin, host, path].join(&b'\n')), preflight }))
     }

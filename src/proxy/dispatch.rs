@@ -3,7 +3,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{HeaderValue, Method};
+use http::Method;
 use pingora::{
     Error, Result,
     http::{RequestHeader, ResponseHeader},
@@ -70,7 +70,7 @@ impl ProxyHttp for Proxy {
             return self.pass_through(session, context).await;
         }
 
-        prepare_for_upstream(&mut head, request, context.client_address.as_ref());
+        prepare_for_upstream(&mut head, request, &context.client);
         // Boxing keeps this large future from adding to the size of every request that only passes through.
         Box::pin(self.serve_guarded(session, config, head, matched, context)).await?;
         Ok(RESPONDED)
@@ -150,10 +150,10 @@ impl ProxyHttp for Proxy {
 }
 
 /// Does to the headers of a guarded request what the proxy loop does to those of an unguarded one.
-fn prepare_for_upstream(head: &mut Head, request: &RequestHeader, client_address: Option<&HeaderValue>) {
+fn prepare_for_upstream(head: &mut Head, request: &RequestHeader, client: &headers::Client) {
     head.spellings.0.extend(request.case_header_iter().map(|(name, _)| Bytes::copy_from_slice(name.as_slice())));
     headers::strip_hop_by_hop(&mut head.headers);
-    for (name, value) in headers::forwarded(&head.headers, client_address) {
+    for (name, value) in headers::forwarded(&head.headers, client) {
         head.headers.insert(name, value);
     }
 }

@@ -1,6 +1,9 @@
 //! A guarded request, from reading its body to writing the response.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -16,6 +19,7 @@ use super::{
     passthrough::RequestContext,
     report,
     respond::{self, Response},
+    upload,
 };
 use crate::{
     config::{Action, Config, ErrorStyle, OnMissingKey, OncePlan, Route},
@@ -28,10 +32,20 @@ use crate::{
     upstream::{Answer, Outgoing, SendError},
 };
 
+/// Senders give a webhook about this long.
+const WEBHOOK_WAIT: Duration = Duration::from_secs(10);
+
 /// Why a request is refused, and the route to count it under.
 struct Refusal {
     route: Option<Arc<Route>>,
     problem: Problem,
+}
+
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
+enum Identified {
+    Keyed(GuardedRequest),
+    /// The route lets a request without a key pass.
+    Keyless(Request),
 }
 
 impl Proxy {
@@ -124,14 +138,26 @@ impl Proxy {
         };
 
         let mut reader = BodyReader::new(session, limits, &self.memory);
-        let read = reader.buffer();
+        let read = async {
+            let is_upload = || {
+                let route = matched.clone().or_else(|| route::of_oversized(config, &head));
+                route.is_some_and(|matched| matched.route.once().is_some_and(|plan| upload::can_spool(&head, plan)))
+            };
+            match reader.buffer().await? {
+                BufferedBody::TooLarge(beginning) if is_upload() => {
+                    let (skeleton, spool) = Box::pin(upload::spool(&mut reader, &head, beginning, limits)).await?;
+                    Ok((BufferedBody::Complete(skeleton), Some(spool)))
+                }
+                body => Ok((body, None)),
+            }
+        };
         let body = match &matched {
             Some(matched) if needs_store(&matched.route) => {
                 self.drain.started.run_until_cancelled(read).await.unwrap_or_else(|| Err(drain::stopping()))
             }
             _ => read.await,
         };
-        let body = body.map_err(|problem| unread(&head, problem))?;
+        let (body, spool) = body.map_err(|problem| unread(&head, problem))?;
         let mut permit =
             self.in_flight.admit(reader.into_memory(), limits).map_err(|problem| unread(&head, problem))?;
         if context.may_write {
@@ -156,7 +182,7 @@ impl Proxy {
             // Reserve the largest decompressed size only now, so that requests which wait for a thread do not hold it.
             permit.memory.try_grow(limit.0).map_err(|problem| unread(&head, problem))?;
         }
-        let request = executor.run(move || Request::new(head, sent, limit)).await;
+        let request = executor.run(move || Request { spool, ..Request::new(head, sent, limit) }).await;
         if let Some(write) = &mut context.write {
             write.may_delete |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
         }
@@ -172,13 +198,28 @@ impl Proxy {
             return Ok(self.forward(&request).await);
         };
         let route = matched.route.clone();
+        if needs_store(&route) && !self.store_attempted.is_cancelled() {
+            let wait = route.once().map_or(WEBHOOK_WAIT, |plan| plan.wait.0);
+            let attempted = tokio::time::timeout(wait, self.store_attempted.cancelled());
+            self.drain.started.run_until_cancelled(attempted).await;
+        }
+        if request.spool.is_some() && route.webhook().is_some() {
+            return Err(Refusal { route: Some(route), problem: Problem::too_large(limits.body) });
+        }
         if needs_store(&route) && self.drain.started.is_cancelled() {
             return Err(Refusal { route: Some(route), problem: drain::stopping() });
         }
         let result = match &route.action {
-            Action::Once(plan) => {
-                self.handle_once(config, matched.captures, plan.clone(), request, permit, started).await
-            }
+            Action::Once(plan) => match self.identify(config, matched.captures, plan.clone(), request).await {
+                Ok(Identified::Keyed(request)) => {
+                    Ok(self.handle_once(session, request.admitted(started, permit), started).await)
+                }
+                Ok(Identified::Keyless(request)) => match permit.wait_for_cms() {
+                    Ok(()) => Ok(self.forward(&request).await),
+                    Err(problem) => Err(problem),
+                },
+                Err(problem) => Err(problem),
+            },
             Action::Webhook(webhook) => {
                 self.handle_webhook(config, &matched, webhook, request, verified, started).await
             }
@@ -193,32 +234,48 @@ impl Proxy {
         result.map_err(|problem| Refusal { route: Some(route), problem })
     }
 
-    async fn handle_once(
+    async fn identify(
         &self,
         config: &Arc<Config>,
         captures: Captures,
         plan: Arc<OncePlan>,
         request: Request,
-        mut permit: Permit,
-        started: Instant,
-    ) -> Result<Response, Problem> {
+    ) -> Result<Identified, Problem> {
         let secret = self.store.caller_secret()?;
         let executor = Executor::for_size(request.decoded.len()).await;
         let work = move || (identify(&plan, &request, &captures, &secret), plan, captures, request);
         let (identity, plan, captures, request) = executor.run(work).await;
-        permit.wait_for_cms()?;
-        let identity = match identity {
+        match identity {
             Err(problem) if problem.code == Code::KeyMissing && plan.key.on_missing == OnMissingKey::Pass => {
                 report::unguarded(&plan.name, "missing_key");
-                return Ok(self.forward(&request).await);
+                Ok(Identified::Keyless(request))
             }
-            identity => identity?,
+            identity => Ok(Identified::Keyed(GuardedRequest::new(config.clone(), plan, captures, request, identity?))),
+        }
+    }
+
+    async fn handle_once(&self, session: &mut Session, request: GuardedRequest, started: Instant) -> Response {
+        let request = Arc::new(request);
+        // A waiter whose client has left gives up its place. A request that is being sent goes on regardless.
+        let watch_client = async {
+            request.waiting.cancelled().await;
+            let _ = session.read_body_or_idle(true).await;
+            request.abandoned.cancel();
+            std::future::pending().await
         };
-        let request =
-            Arc::new(GuardedRequest::new(config.clone(), plan, captures, request, identity).arriving_at(started));
-        let response = reserve_for_replay(self.engine.handle(request.clone()).await, permit);
+        let mut response = tokio::select! {
+            response = self.engine.handle(request.clone()) => response,
+            never = watch_client => never,
+        };
+        if request.abandoned.is_cancelled() {
+            session.set_keepalive(None);
+            response.undelivered = None;
+        }
+        if let Some(permit) = request.take_permit() {
+            response = reserve_for_replay(response, permit);
+        }
         report::guarded(&request, &response, started);
-        Ok(respond::guarded(response, Some(request.key()), request.plan.errors))
+        respond::guarded(response, Some(request.key()), request.plan.errors)
     }
 
     /// Sends a request whose body was read, but that turned out to need no guard.
@@ -231,7 +288,7 @@ impl Proxy {
         report::unmatched(&head.methods());
         body::send_continue(session).await;
         let Head { method, target, headers, spellings, .. } = head;
-        let outgoing = Outgoing { method, target, headers, spellings, body: beginning };
+        let outgoing = Outgoing { method, target, headers, spellings, body: beginning, spool: None };
         let rest = futures_util::stream::try_unfold(session, async |session| {
             let chunk = session.read_request_body().await.map_err(drop)?;
             Ok(chunk.map(|chunk| (chunk, session)))

@@ -10,7 +10,6 @@ use std::{
     time::Duration,
 };
 
-use http::HeaderValue;
 use pingora::{
     apps::HttpServerApp,
     protocols::{Stream, http::ServerSession},
@@ -24,11 +23,14 @@ use tokio::{
     time::{Instant, Sleep, sleep_until, timeout_at},
 };
 
+use tokio_rustls::TlsAcceptor;
+
 use super::{Proxy, respond, socket::ClientSocket};
 use crate::{
-    config::{SharedConfig, Size},
+    config::{SharedConfig, Size, Tls},
     limits::{Reservation, Slot, Slots},
     problem::{Code, Problem},
+    upstream::headers::Client,
 };
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -47,7 +49,7 @@ tokio::task_local! {
 }
 
 struct ClientConnection {
-    client: Option<HeaderValue>,
+    client: Client,
     has_header: Cell<bool>,
     /// The count starts again with each request.
     bytes_read: Cell<usize>,
@@ -62,13 +64,13 @@ impl ClientConnection {
     }
 }
 
-/// Lifts the deadline for the current request's header, and returns the client's address.
-pub(super) fn header_arrived() -> Option<HeaderValue> {
+/// Lifts the deadline for the current request's header, and says who the client is.
+pub(super) fn header_arrived() -> Client {
     let note = |connection: &ClientConnection| {
         connection.has_header.set(true);
         connection.client.clone()
     };
-    CONNECTION.try_with(note).ok().flatten()
+    CONNECTION.try_with(note).unwrap_or_default()
 }
 
 pub(super) fn count_bytes_read(count: usize) {
@@ -105,23 +107,27 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
     let connections = Slots::default();
     loop {
         let accepted = listener.accept().await;
-        let limit = config.load().limits.connections;
+        let (limit, tls) = (config.load().limits.connections, config.load().tls.as_ref().map(Tls::acceptor));
         match accepted {
             Ok((socket, client)) => {
                 let Some(slot) = connections.try_take(limit) else {
-                    tokio::spawn(refuse_connection(
-                        socket,
-                        Problem::overloaded("many connections", "connections", limit),
-                    ));
+                    // A handshake costs too much to spend on a refusal.
+                    if tls.is_none() {
+                        let problem = Problem::overloaded("many connections", "connections", limit);
+                        tokio::spawn(refuse_connection(socket, problem));
+                    }
                     continue;
                 };
                 let state = ClientConnection {
-                    client: client.ip().to_canonical().to_string().try_into().ok(),
+                    client: Client {
+                        address: client.ip().to_canonical().to_string().try_into().ok(),
+                        is_https: tls.is_some(),
+                    },
                     has_header: false.into(),
                     bytes_read: 0.into(),
                     header_memory: memory.for_request().into(),
                 };
-                tokio::spawn(CONNECTION.scope(state, serve_connection(app.clone(), socket, config.clone(), slot)));
+                tokio::spawn(CONNECTION.scope(state, serve_connection(app.clone(), socket, tls, config.clone(), slot)));
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -131,10 +137,19 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
     }
 }
 
-async fn serve_connection(app: Arc<HttpProxy<Proxy>>, socket: TcpStream, config: SharedConfig, _slot: Slot) {
+async fn serve_connection(
+    app: Arc<HttpProxy<Proxy>>,
+    socket: TcpStream,
+    tls: Option<TlsAcceptor>,
+    config: SharedConfig,
+    _slot: Slot,
+) {
     let _ = socket.set_nodelay(true);
     let deadline = Instant::now() + config.load().limits.header_timeout.0;
-    let opened = timeout_at(deadline, ClientSocket::wait_for_header(socket, MAX_SMALL_HEADER)).await;
+    let opened = match tls {
+        Some(acceptor) => timeout_at(deadline, ClientSocket::shake_hands(socket, acceptor)).await,
+        None => timeout_at(deadline, ClientSocket::wait_for_header(socket, MAX_SMALL_HEADER)).await,
+    };
     let Ok(Ok(socket)) = opened else { return };
     // Boxing delays the allocation of this large future until the connection has sent a header.
     Box::pin(async {

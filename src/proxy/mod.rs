@@ -17,6 +17,7 @@ mod report;
 mod respond;
 mod socket;
 mod upgrade;
+mod upload;
 mod webhook;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 pub use drain::Drain;
 pub use listener::serve;
 pub use report::start_series;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::SharedConfig,
@@ -47,6 +49,8 @@ pub struct Proxy {
     memory: MemoryBudget,
     in_flight: InFlight,
     drain: Arc<Drain>,
+    /// Cancelled once start-up has tried to open the store.
+    store_attempted: CancellationToken,
 }
 
 impl Proxy {
@@ -71,6 +75,11 @@ impl Proxy {
             cors: cors::Permissions::default(),
             in_flight: InFlight::default(),
             drain,
+            store_attempted: CancellationToken::new(),
         }
+    }
+
+    pub fn waiting_for(self, store_attempted: CancellationToken) -> Self {
+        Self { store_attempted, ..self }
     }
 }

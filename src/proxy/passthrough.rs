@@ -1,8 +1,6 @@
 //! Unguarded requests, which pingora's proxy loop streams to the CMS over pooled connections.
 
-use std::time::Duration;
-
-use http::{HeaderValue, Method, StatusCode, header};
+use http::{Method, StatusCode, header};
 use pingora::{
     Error, ErrorSource, ErrorType, Result,
     http::{RequestHeader, ResponseHeader},
@@ -22,16 +20,13 @@ use crate::{
     config::ErrorStyle,
     once::PassingWrite,
     problem::Problem,
-    upstream::{describe, headers},
+    upstream::{POOL_IDLE_TIMEOUT, describe, headers},
 };
-
-/// This is below the keep-alive of common servers, so that a pooled connection is seldom closed as it is written to.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The state of one request between pingora's callbacks.
 #[derive(Default)]
 pub struct RequestContext {
-    pub(super) client_address: Option<HeaderValue>,
+    pub(super) client: headers::Client,
     pub(super) may_write: bool,
     pub(super) write: Option<PassingWrite>,
     pub(super) observation: Option<Box<Observation>>,
@@ -44,8 +39,8 @@ pub struct RequestContext {
 }
 
 impl RequestContext {
-    pub(super) fn new(drain_token: DrainToken, client_address: Option<HeaderValue>) -> Self {
-        Self { drain_token, client_address, ..Self::default() }
+    pub(super) fn new(drain_token: DrainToken, client: headers::Client) -> Self {
+        Self { drain_token, client, ..Self::default() }
     }
 }
 
@@ -100,7 +95,7 @@ impl Proxy {
     pub(super) fn before_send(&self, request: &mut RequestHeader, context: &mut RequestContext) -> Result<()> {
         context.was_sent = true;
         let host = self.upstream.host_override(request.headers.get(header::HOST)).map(|host| (header::HOST, host));
-        for (name, value) in headers::forwarded(&request.headers, context.client_address.as_ref()).chain(host) {
+        for (name, value) in headers::forwarded(&request.headers, &context.client).chain(host) {
             request.insert_header(name, value)?;
         }
         Ok(())

@@ -5,7 +5,9 @@
 //!   measured in `docs/performance.md`.
 
 use std::{
+    fmt::Debug,
     io,
+    os::fd::AsRawFd,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -20,14 +22,21 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::TcpStream,
 };
+use tokio_rustls::TlsAcceptor;
 
 use super::{listener, respond};
 
 const MAX_HELD_HEADER: usize = 8 << 10;
 
+/// Plain TCP, or TLS over it.
+trait Transport: AsyncRead + AsyncWrite + Debug + Unpin + Send + Sync {}
+
+impl<T: AsyncRead + AsyncWrite + Debug + Unpin + Send + Sync> Transport for T {}
+
 #[derive(Debug)]
 pub struct ClientSocket {
-    stream: l4::stream::Stream,
+    stream: Box<dyn Transport>,
+    id: UniqueIDType,
     is_refused: bool,
     /// A response's header, which is held back until the next write, flush or read.
     held_header: Vec<u8>,
@@ -47,7 +56,15 @@ impl ClientSocket {
         }
         let mut stream = l4::stream::Stream::from(socket);
         stream.rewind(&start);
-        Ok(Self { stream, is_refused: false, held_header: Vec::new() })
+        Ok(Self { id: stream.id(), stream: Box::new(stream), is_refused: false, held_header: Vec::new() })
+    }
+
+    pub async fn shake_hands(socket: TcpStream, acceptor: TlsAcceptor) -> io::Result<Self> {
+        let id = socket.as_raw_fd();
+        // A silent connection must not hold the handshake's buffers.
+        socket.readable().await?;
+        let stream = Box::new(Box::pin(crate::tls::accept(acceptor, socket)).await?);
+        Ok(Self { id, stream, is_refused: false, held_header: Vec::new() })
     }
 
     fn poll_write_held(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
@@ -149,7 +166,7 @@ impl Shutdown for ClientSocket {
 
 impl UniqueID for ClientSocket {
     fn id(&self) -> UniqueIDType {
-        self.stream.id()
+        self.id
     }
 }
 

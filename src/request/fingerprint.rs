@@ -90,16 +90,20 @@ impl Request {
     }
 
     fn push_body(&self, ignored: &[&FieldPath], signing: &[Bytes], canonical: &mut Vec<u8>) {
+        let spooled = |value: &[u8]| self.spool.as_ref()?.digest_of(value);
         match &self.content {
             Content::Json(json) => json.canonicalize(ignored, canonical),
-            Content::Form(form) => form.canonicalize(
+            Content::Form(form) => form.canonicalize_with_digests(
                 |entry| signing.contains(&entry.name) || ignored.iter().any(|path| entry.is_under(path)),
+                spooled,
                 canonical,
             ),
             Content::Empty => Form::default().canonicalize(|_| false, canonical),
             Content::Unreadable(_) => {
                 canonical.push(b'r');
-                canonical.extend_from_slice(blake3::hash(&self.decoded).as_bytes());
+                canonical.extend_from_slice(
+                    spooled(&self.decoded).unwrap_or_else(|| blake3::hash(&self.decoded)).as_bytes(),
+                );
             }
         }
     }

@@ -4,12 +4,16 @@ mod body;
 mod credentials;
 mod fingerprint;
 mod head;
+mod spool;
 mod stamp;
+
+use std::sync::Arc;
 
 pub use body::Content;
 use bytes::Bytes;
 pub use credentials::{Credentials, is_credential_name};
 pub use head::{Head, HeaderSpellings, IDEMPOTENCY_KEY, METHOD_OVERRIDES, Methods, may_override_method};
+pub use spool::{Spool, Spooler};
 pub use stamp::Placement;
 
 use crate::{
@@ -29,6 +33,8 @@ pub struct Request {
     pub content: Content,
     /// `content` was converted from a charset that the body declares, so it does not point into `decoded`.
     pub is_converted: bool,
+    /// If the body is the skeleton of a large upload, its files.
+    pub spool: Option<Arc<Spool>>,
 }
 
 impl Request {
@@ -43,7 +49,7 @@ impl Request {
             Ok(Some(body)) => (body, true),
             Ok(None) | Err(_) => (sent.clone(), false),
         };
-        Self { head, sent, decoded, is_decompressed, content, is_converted }
+        Self { head, sent, decoded, is_decompressed, content, is_converted, spool: None }
     }
 
     /// The request as earlier releases read it, where that may differ. Their stores hold keys that were derived so.

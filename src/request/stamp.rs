@@ -43,7 +43,7 @@ impl Request {
         for outdated in [CONTENT_ENCODING.as_str(), "content-md5", "content-digest", "digest"] {
             head.headers.remove(outdated);
         }
-        Some(Self::new(head, body.into(), Size(usize::MAX)))
+        Some(Self { spool: self.spool.clone(), ..Self::new(head, body.into(), Size(usize::MAX)) })
     }
 }
 

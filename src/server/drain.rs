@@ -17,6 +17,7 @@ const LAST_HEADERS: Duration = Duration::from_millis(25);
 impl Gate {
     /// Stops new guarded work, and returns as soon as what is in flight is finished and recorded.
     pub async fn drain(&mut self) {
+        self.engine.begin_drain();
         self.drain.started.cancel();
         let drain_timeout = self.config.load().upstream.timeout.0 + DRAIN_MARGIN;
         if timeout(drain_timeout, self.drain.real_work_ended()).await.is_err() {
@@ -26,8 +27,13 @@ impl Gate {
         }
         let close_store = async {
             self.services.shutdown().await;
-            let _ = timeout(DRAIN_MARGIN, self.engine.repair_claims()).await;
-            self.store.close().await;
+            self.start_up = None;
+            // A store that is still being checked has taken no write.
+            if self.health.store_attempted.is_cancelled() {
+                let _ = timeout(DRAIN_MARGIN, self.engine.repair_claims()).await;
+                self.engine.report_unsaved();
+                self.store.close().await;
+            }
         };
         let _ = tokio::join!(close_store, timeout(STREAM_GRACE, self.drain.others_ended()));
 

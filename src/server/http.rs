@@ -36,7 +36,7 @@ use tokio::{
 };
 
 use crate::{
-    config::{Limits, SharedConfig},
+    config::{Config, Limits, SharedConfig, Tls},
     limits::{STEP, Transfer, Transfers},
 };
 
@@ -47,7 +47,7 @@ const GRACE: Duration = Duration::from_millis(50);
 const MAX_BUFFER: usize = 64 << 10;
 
 /// Serves until it is dropped, which also closes its connections.
-pub async fn serve(mut listener: TcpListener, router: Router, config: SharedConfig) {
+pub async fn serve(mut listener: TcpListener, router: Router, config: SharedConfig, tls: fn(&Config) -> Option<&Tls>) {
     let (mut connections, transfers) = (JoinSet::new(), Transfers::default());
     loop {
         let (socket, peer) = Listener::accept(&mut listener).await;
@@ -58,8 +58,18 @@ pub async fn serve(mut listener: TcpListener, router: Router, config: SharedConf
         }
         let (router, limits, transfer) = (router.clone(), config.load().limits.clone(), Arc::new(transfers.begin(1)));
         transfer.hold(1);
+        let acceptor = tls(&config.load()).map(Tls::acceptor);
         connections.spawn(async move {
-            transfer.unless_shed(serve_connection(socket, peer, router, &limits, &transfer)).await;
+            let serve = async {
+                let Some(acceptor) = acceptor else {
+                    return serve_connection(socket, peer, router, &limits, &transfer).await;
+                };
+                if let Ok(Ok(socket)) = timeout(limits.header_timeout.0, crate::tls::accept(acceptor, socket)).await {
+                    transfer.advance(STEP);
+                    serve_connection(socket, peer, router, &limits, &transfer).await;
+                }
+            };
+            transfer.unless_shed(serve).await;
         });
     }
 }

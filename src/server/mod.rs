@@ -5,14 +5,16 @@ mod http;
 mod open_files;
 mod reload;
 mod routes;
+mod start_up;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
-use routes::check_stored_routes;
+use futures_util::FutureExt;
 pub use routes::{moved_requests, refuse_orphaned_keys};
-use tokio::{net::TcpListener, task::JoinSet};
-use tokio_util::task::TaskTracker;
+use start_up::StartUp;
+use tokio::{net::TcpListener, task::JoinSet, time::timeout};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::{
     admin::{self, Admin},
@@ -25,6 +27,9 @@ use crate::{
     upstream::Upstream,
     webhook::Inbox,
 };
+
+/// A small store is checked by then, so a mistake that it shows ends the gate before it has ever been ready.
+const READY_WITHOUT_STORE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -44,6 +49,8 @@ pub struct Gate {
     store: SharedStore,
     engine: Arc<Engine>,
     drain: Arc<Drain>,
+    health: Health,
+    start_up: Option<AbortOnDropHandle<Result<(), StartError>>>,
     /// The public port and the metrics port, which close last.
     listeners: JoinSet<()>,
     /// The admin port and background tasks, which end before the store closes.
@@ -57,41 +64,66 @@ impl Gate {
         let (metrics_listener, metrics) = bind("metrics.listen", config.metrics.listen)?;
         let (admin_listener, admin) = bind("admin.listen", config.admin.listen)?;
 
-        // Probes are answered while a large store is still being checked.
-        let (mut listeners, mut services, health) = (JoinSet::new(), JoinSet::new(), Health::default());
+        let store = store::start(&config.store_location())?;
         let config = Arc::new(ArcSwap::from_pointee(config));
         metrics::init();
-        listeners.spawn(http::serve(metrics_listener, health::router(health.clone()), config.clone()));
-
-        let store = store::open(&config.load_full().store_location()).await?;
         proxy::start_series(&config.load());
 
-        let (work, draining) = (TaskTracker::new(), health.draining.clone());
+        let (work, health) = (TaskTracker::new(), Health::new(store.clone()));
+        let (draining, attempted) = (health.draining.clone(), health.store_attempted.clone());
         let drain = Arc::new(Drain::new(work.clone(), draining.clone()));
-        let upstream = Arc::new(Upstream::new(&config.load().upstream).with_memory(MemoryBudget::new(config.clone())));
+        let upstream = Upstream::new(&config.load().upstream).with_memory(MemoryBudget::new(config.clone()));
+        let upstream = Arc::new(upstream);
         let engine = Arc::new(Engine::new(config.clone(), store.clone(), upstream.clone(), work.clone()));
-        match check_stored_routes(&store, &config.load_full()).await {
-            Ok(()) => engine.mark_routes_checked(),
-            Err(StartError::Store(StoreError::Unavailable(cause))) => {
-                tracing::warn!(cause, "the store is away; guarded writes are refused until it is back");
-                services.spawn(routes::check_when_store_is_back(store.clone(), config.clone(), engine.clone()));
-            }
-            Err(refusal) => return Err(refusal),
-        }
-        // A failure is logged, and the sweep tries again.
-        let _ = engine.repair_claims().await;
-
-        let sweeper = engine.clone();
-        services.spawn(async move { sweeper.sweep_forever().await });
         let inbox = Arc::new(Inbox::new(config.clone(), store.clone(), upstream.clone()));
-        work.spawn(inbox.clone().run(draining.clone()));
+
+        let (mut listeners, mut services) = (JoinSet::new(), JoinSet::new());
+        let (sweeper, deliverer, start) = (engine.clone(), inbox.clone(), attempted.clone());
+        services.spawn(attempted.clone().cancelled_owned().then(async move |()| sweeper.sweep_forever().await));
+        work.spawn(async move {
+            if draining.run_until_cancelled(start.cancelled()).await.is_some() {
+                deliverer.run(draining).await;
+            }
+        });
         let app = Proxy::new(config.clone(), store.clone(), upstream, engine.clone(), inbox.clone(), drain.clone());
-        listeners.spawn(proxy::serve(proxy_listener, app));
-        let parts =
-            Admin { config: config.clone(), store: store.clone(), engine: engine.clone(), inbox, work: work.clone() };
-        services.spawn(http::serve(admin_listener, admin::router(parts), config.clone()));
-        health.store.get_or_init(|| store.clone());
-        Ok(Self { proxy, metrics, admin, config, store, engine, drain, listeners, services })
+        listeners.spawn(proxy::serve(proxy_listener, app.waiting_for(attempted.clone())));
+        listeners.spawn(http::serve(metrics_listener, health::router(health.clone()), config.clone(), |_| None));
+        let store_attempted = attempted.clone();
+        let parts = Admin {
+            config: config.clone(),
+            store: store.clone(),
+            engine: engine.clone(),
+            inbox,
+            work,
+            store_attempted,
+        };
+        services.spawn(http::serve(admin_listener, admin::router(parts), config.clone(), |config| {
+            config.admin.tls.as_ref()
+        }));
+
+        let start_up = StartUp { config: config.clone(), store: store.clone(), engine: engine.clone(), attempted };
+        let start_up = Some(AbortOnDropHandle::new(tokio::spawn(start_up.run())));
+        let mut gate =
+            Self { proxy, metrics, admin, config, store, engine, drain, health, start_up, listeners, services };
+        let attempted = gate.health.store_attempted.clone();
+        tokio::select! {
+            error = gate.mistake() => return Err(error),
+            _ = timeout(READY_WITHOUT_STORE, attempted.cancelled()) => {}
+        }
+        gate.health.ready.cancel();
+        Ok(gate)
+    }
+
+    /// Completes only if the store, once it has been checked, shows that the configuration is wrong.
+    pub async fn mistake(&mut self) -> StartError {
+        if let Some(start_up) = &mut self.start_up {
+            let result = start_up.await;
+            self.start_up = None;
+            if let Ok(Err(error)) = result {
+                return error;
+            }
+        }
+        std::future::pending().await
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Gate, routes::check_routes};
+use super::{
+    Gate, StartError,
+    routes::{check_routes, have_same_keys},
+};
 use crate::{
     config::{Config, UpstreamSettings},
     proxy,
@@ -34,7 +37,11 @@ impl Gate {
         if new.admin.token.is_none() && !new.admin.listen.0.ip().is_loopback() {
             return Err("the admin API is still listening off loopback, and needs `admin.token`".into());
         }
-        check_routes(&self.store, &new, Some(&old)).await.map_err(|error| error.to_string())?;
+        match check_routes(&self.store, &new, Some(&old)).await {
+            // A new certificate or secret must not have to wait for the store.
+            Err(StartError::Store(_)) if have_same_keys(&old, &new) => {}
+            checked => checked.map_err(|error| error.to_string())?,
+        }
         proxy::start_series(&new);
         self.config.store(Arc::new(new));
         Ok(())

@@ -1,39 +1,16 @@
 //! Compares a configuration with what the store has seen. A route's name and templates are part of its keys,
 //! so changing them carelessly would let every repeat through again.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
 
 use super::StartError;
 use crate::{
-    config::{Config, KEYED_ROUTE, RouteTable, SharedConfig},
-    once::Engine,
+    config::{Config, KEYED_ROUTE, RouteTable},
     store::{SharedStore, StoreError},
 };
 
-const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// The metadata that holds the `RouteTable` of the latest configuration.
 const ROUTE_TABLE: &str = "routes";
-
-/// Checks the routes of a gate that started without its store. If they conflict with the stored keys, guarded writes
-/// stay refused until a reload corrects them.
-pub async fn check_when_store_is_back(store: SharedStore, config: SharedConfig, engine: Arc<Engine>) {
-    let mut reported = None;
-    loop {
-        match check_stored_routes(&store, &config.load_full()).await {
-            Ok(()) => return engine.mark_routes_checked(),
-            Err(StartError::Routes(refusal)) if reported.as_ref() != Some(&refusal) => {
-                tracing::error!("guarded writes are refused: {refusal}");
-                reported = Some(refusal);
-            }
-            Err(_) => {}
-        }
-        tokio::time::sleep(RETRY_INTERVAL).await;
-    }
-}
-
-pub async fn check_stored_routes(store: &SharedStore, config: &Config) -> Result<(), StartError> {
-    check_routes(store, config, None).await
-}
 
 /// `running` is the configuration that a reload replaces.
 pub async fn check_routes(store: &SharedStore, config: &Config, running: Option<&Config>) -> Result<(), StartError> {
@@ -67,6 +44,12 @@ pub async fn check_routes(store: &SharedStore, config: &Config, running: Option<
         }
     }
     Ok(())
+}
+
+/// Whether every request has the same route and key under both, so that the store has nothing to say about the change.
+pub fn have_same_keys(one: &Config, other: &Config) -> bool {
+    let recipes = |config: &Config| config.once_plans().map(|plan| plan.key.recipe.clone()).collect::<Vec<_>>();
+    RouteTable::of(one) == RouteTable::of(other) && recipes(one) == recipes(other)
 }
 
 /// A warning for each route that may have keys, and that loses requests to another under `config`.

@@ -6,6 +6,7 @@ pub mod inbox;
 mod keys;
 mod postgres;
 mod record;
+mod room;
 mod sled;
 pub mod transfer;
 
@@ -19,6 +20,7 @@ use std::{
 use async_trait::async_trait;
 use inbox::{InboxStore, InboxTransfer};
 pub use keys::{KeyCounts, KeyFilter, KeyStore};
+pub use room::Room;
 
 #[cfg(any(test, fuzzing))]
 pub use self::sled::keys::{decode as decode_record, encode as encode_record};
@@ -39,9 +41,23 @@ pub enum StoreError {
     Damaged(String),
 }
 
+#[derive(Debug)]
+pub enum OpenError {
+    /// The store is unreachable, full or damaged. A gate serves what needs no store.
+    Away(StoreError),
+    /// A setting is wrong, so a gate must not start.
+    Mistake(StoreError),
+}
+
 /// A whole store. Code that needs only one part takes that part's trait, as in `&dyn KeyStore`.
 #[async_trait]
 pub trait Store: KeyStore + InboxStore + InboxTransfer + LeaseStore + MetadataStore {
+    /// Waits for the first attempt to open the store. After `Away`, call it again until it succeeds.
+    async fn opened(&self) -> std::result::Result<(), OpenError>;
+
+    /// Fails if the store takes no writes now. Otherwise it gives the room on the store's volume, if that is known.
+    async fn check(&self) -> Result<Option<Room>>;
+
     /// Finishes pending writes and releases the lease.
     async fn close(&self);
 }
@@ -106,6 +122,14 @@ pub async fn open(location: &Location) -> Result<SharedStore> {
     match location {
         Location::Sled(directory) => Ok(Arc::new(sled::SledStore::open(directory).await?)),
         Location::Postgres { url, lease } => Ok(Arc::new(postgres::PostgresStore::open(url, *lease).await?)),
+    }
+}
+
+/// Like `open`, but returns at once. Calls fail until [`Store::opened`] has succeeded.
+pub fn start(location: &Location) -> Result<SharedStore> {
+    match location {
+        Location::Sled(directory) => Ok(Arc::new(sled::SledStore::start(directory)?)),
+        Location::Postgres { url, lease } => Ok(Arc::new(postgres::PostgresStore::start(url, *lease)?)),
     }
 }
 

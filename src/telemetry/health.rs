@@ -9,17 +9,26 @@ use super::metrics::{self, timed_store};
 use crate::{
     inbox::EventState,
     ledger::StateName,
-    store::{self, SharedStore},
+    store::{self, SharedStore, StoreError},
 };
 
 /// This is well below Prometheus's own time-out, so that a scrape succeeds even when the store does not answer.
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Default)]
+/// Each token is cancelled when the gate gets to that stage.
+#[derive(Clone)]
 pub struct Health {
-    /// Set once the store has opened and the proxy is listening.
-    pub store: std::sync::Arc<std::sync::OnceLock<SharedStore>>,
+    store: SharedStore,
+    pub ready: CancellationToken,
+    pub store_attempted: CancellationToken,
     pub draining: CancellationToken,
+}
+
+impl Health {
+    pub fn new(store: SharedStore) -> Self {
+        let (ready, store_attempted, draining) = Default::default();
+        Self { store, ready, store_attempted, draining }
+    }
 }
 
 pub fn router(health: Health) -> Router {
@@ -34,22 +43,30 @@ pub fn router(health: Health) -> Router {
 async fn readiness(State(health): State<Health>) -> (StatusCode, &'static str) {
     if health.draining.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
-    } else if health.store.get().is_none() {
-        (StatusCode::SERVICE_UNAVAILABLE, "opening the store\n")
+    } else if !health.ready.is_cancelled() {
+        (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
     } else {
         (StatusCode::OK, "ready\n")
     }
 }
 
 async fn scrape(State(health): State<Health>) -> impl IntoResponse {
-    if let Some(store) = health.store.get() {
-        let refreshed = tokio::time::timeout(STORE_TIMEOUT, refresh_gauges(store)).await;
-        metrics::STORE_UP.set(matches!(refreshed, Ok(Ok(()))).into());
-    }
+    let refresh = async {
+        health.store_attempted.cancelled().await;
+        refresh_gauges(&health.store).await
+    };
+    let refreshed = tokio::time::timeout(STORE_TIMEOUT, refresh).await;
+    metrics::STORE_UP.set(matches!(refreshed, Ok(Ok(()))).into());
+    metrics::STORE_DAMAGED.set(matches!(refreshed, Ok(Err(StoreError::Damaged(_)))).into());
     ([("content-type", prometheus::TEXT_FORMAT)], metrics::render())
 }
 
 async fn refresh_gauges(store: &SharedStore) -> store::Result<()> {
+    if let Some(room) = timed_store("count", store.check()).await? {
+        metrics::STORE_VOLUME.with_label_values(&["total"]).set(room.total.cast_signed());
+        metrics::STORE_VOLUME.with_label_values(&["free"]).set(room.free.cast_signed());
+        metrics::STORE_VOLUME.with_label_values(&["reserve"]).set(room.reserve().cast_signed());
+    }
     let counts = timed_store("count", store.key_counts()).await?;
     for (state, count) in StateName::ALL.into_iter().zip([counts.in_flight, counts.done, counts.unknown]) {
         metrics::KEYS.with_label_values(&[state.as_str()]).set(count.cast_signed());

@@ -51,6 +51,8 @@ metrics! {
     KEYS: IntGaugeVec = register_int_gauge_vec!("oncegate_keys", "Keys in the store, by state.", &["state"]);
     OLDEST_UNKNOWN: Gauge = register_gauge!("oncegate_oldest_unknown_age_seconds", "The age of the oldest unknown key, or 0.");
     STORE_UP: IntGauge = register_int_gauge!("oncegate_store_up", "1 if the store answered during this scrape.");
+    STORE_DAMAGED: IntGauge = register_int_gauge!("oncegate_store_damaged", "1 if the store is damaged, or was deleted or emptied. Restore or salvage it, as the log says.");
+    STORE_VOLUME: IntGaugeVec = register_int_gauge_vec!("oncegate_store_volume_bytes", "The sled store's volume: total, free, and the reserve below which new keys are refused.", &["part"]);
     STORE_ERRORS: IntCounter = register_int_counter!("oncegate_store_errors_total", "Store operations that failed.");
     SHED: IntCounterVec = register_int_counter_vec!("oncegate_shed_total", "Slow transfers that were cut off to make room for others.", &["transfer"]);
     LOG_LINES_DROPPED: IntCounter = register_int_counter!("oncegate_log_lines_dropped_total", "Log lines that standard error did not take.");

@@ -1,4 +1,4 @@
-//! Writes one request to a fresh connection and reads its answer. Once writing has begun, no failure is `NeverSent`.
+//! Writes one request to a connection and reads its answer. Once writing has begun, no failure is `NeverSent`.
 
 use bytes::Buf;
 use futures_util::{Stream, StreamExt};
@@ -15,25 +15,34 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Answer, Outgoing, SendError, UnreadBody, Upstream, buffer::AnswerBuffer, describe, headers};
+use super::{
+    Answer, Outgoing, POOL_IDLE_TIMEOUT, SendError, UnreadBody, Upstream, buffer::AnswerBuffer, describe, headers,
+};
 use crate::{document::ContentType, failpoint::failpoint};
 
 pub struct UpstreamConnection<'a> {
     upstream: &'a Upstream,
     stream: pingora::protocols::Stream,
     deadline: Instant,
+    /// Set if the connection is to be used again.
+    pool_key: Option<u64>,
 }
 
 impl<'a> UpstreamConnection<'a> {
     pub(super) fn new(upstream: &'a Upstream, stream: pingora::protocols::Stream, deadline: Instant) -> Self {
-        Self { upstream, stream, deadline }
+        Self { upstream, stream, deadline, pool_key: None }
+    }
+
+    pub(super) fn pooled_as(self, key: u64) -> Self {
+        Self { pool_key: Some(key), ..self }
     }
 
     /// Sends the request, and buffers about `buffer_limit` bytes of the answer. The rest can be streamed.
     pub async fn exchange(mut self, outgoing: &Outgoing, buffer_limit: usize) -> Result<Answer, SendError> {
         let has_length =
             !outgoing.body.is_empty() || !matches!(outgoing.method, Method::GET | Method::HEAD | Method::OPTIONS);
-        let head = self.head(outgoing, has_length.then(|| (CONTENT_LENGTH, outgoing.body.len().into())))?;
+        let length = outgoing.body.len() as u64 + outgoing.spool.as_ref().map_or(0, |spool| spool.extra_length());
+        let head = self.head(outgoing, has_length.then(|| (CONTENT_LENGTH, length.into())))?;
         let head = http_req_header_to_wire(&head).ok_or_else(unwritable)?;
         // A gate that was frozen past its deadline must not start to send now.
         if Instant::now() >= self.deadline {
@@ -41,14 +50,28 @@ impl<'a> UpstreamConnection<'a> {
         }
         // pingora would send the header and the body in separate packets.
         let write = async {
-            self.stream.write_all_buf(&mut Buf::chain(&head[..], &outgoing.body[..])).await?;
+            match &outgoing.spool {
+                None => self.stream.write_all_buf(&mut Buf::chain(&head[..], &outgoing.body[..])).await?,
+                Some(spool) => {
+                    self.stream.write_all(&head).await?;
+                    spool.write_whole(&outgoing.body, &mut self.stream).await?;
+                }
+            }
             self.stream.flush().await
         };
         // After a write error the CMS may still have answered, for instance with an early 413.
         let _ = timeout_at(self.deadline, write).await;
         failpoint("exchange.written");
         let buffer_limit = if outgoing.method == Method::HEAD { None } else { Some(buffer_limit) };
-        await_answer(HttpSession::new(self.stream), buffer_limit, self.upstream, self.deadline).await
+        let (answer, session) =
+            await_answer(HttpSession::new(self.stream), buffer_limit, self.upstream, self.deadline).await?;
+        if let (Some(key), Some(mut session)) = (self.pool_key, session) {
+            session.respect_keepalive();
+            if let Some(stream) = session.reuse().await.filter(|_| answer.is_framed) {
+                self.upstream.connector.release_stream(stream, key, Some(POOL_IDLE_TIMEOUT));
+            }
+        }
+        Ok(answer)
     }
 
     /// Streams a request that is too large to buffer. `outgoing.body` is its beginning, and `rest` the remainder.
@@ -71,7 +94,7 @@ impl<'a> UpstreamConnection<'a> {
             is_writable = chunk.is_empty() || session.write_body(&chunk).await.is_ok();
         }
         let _ = session.finish_body().await;
-        await_answer(session, Some(0), self.upstream, Instant::now() + self.upstream.timeout()).await
+        Ok(await_answer(session, Some(0), self.upstream, Instant::now() + self.upstream.timeout()).await?.0)
     }
 
     /// `framing` is the Content-Length or Transfer-Encoding to send.
@@ -93,7 +116,9 @@ impl<'a> UpstreamConnection<'a> {
             for (name, value) in host.into_iter().chain(framing) {
                 head.insert_header(name, value)?;
             }
-            head.insert_header(CONNECTION, "close")?;
+            if self.pool_key.is_none() {
+                head.insert_header(CONNECTION, "close")?;
+            }
             Ok(Box::new(head))
         };
         build().map_err(|_| unwritable())
@@ -104,12 +129,13 @@ fn unwritable() -> SendError {
     SendError::NeverSent("it cannot be written as an HTTP request".into())
 }
 
+/// Also gives the session back, if the whole answer has been read.
 async fn await_answer(
     session: HttpSession,
     buffer_limit: Option<usize>,
     upstream: &Upstream,
     deadline: Instant,
-) -> Result<Answer, SendError> {
+) -> Result<(Answer, Option<HttpSession>), SendError> {
     let mut is_acknowledged = false;
     let result = read_answer(session, buffer_limit, upstream, deadline, &mut is_acknowledged).await;
     result.map_err(if is_acknowledged { SendError::Acknowledged } else { SendError::MaybeSent })
@@ -122,7 +148,7 @@ async fn read_answer(
     upstream: &Upstream,
     mut deadline: Instant,
     is_acknowledged: &mut bool,
-) -> Result<Answer, String> {
+) -> Result<(Answer, Option<HttpSession>), String> {
     let too_late = |_| "the CMS did not answer in time";
     let head = loop {
         let head = timeout_at(deadline, session.read_resp_header_parts())
@@ -141,7 +167,7 @@ async fn read_answer(
     headers::strip_hop_by_hop(&mut answer.headers);
     *is_acknowledged = answer.is_acknowledgement();
 
-    let Some(limit) = buffer_limit else { return Ok(answer) };
+    let Some(limit) = buffer_limit else { return Ok((answer, None)) };
     let limit = if ContentType::of(&answer.headers).is_event_stream() { 0 } else { limit };
     let mut body = AnswerBuffer::new(content_length, limit);
     while !session.is_body_done() && body.len() < limit {
@@ -151,9 +177,12 @@ async fn read_answer(
             Err(error) => return Err(format!("the CMS's {} answer was cut off: {}", answer.status, describe(&error))),
         }
     }
-    if !session.is_body_done() && body.len() >= limit {
+    let is_partial = !session.is_body_done() && body.len() >= limit;
+    answer.body = body.finish();
+    if is_partial {
         session.read_timeout = Some(upstream.timeout());
         answer.rest = Some(UnreadBody(Box::new(session)));
+        return Ok((answer, None));
     }
-    Ok(Answer { body: body.finish(), ..answer })
+    Ok((answer, Some(session)))
 }

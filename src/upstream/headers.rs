@@ -20,6 +20,13 @@ const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
+/// The other end of a connection to the public port.
+#[derive(Clone, Default)]
+pub struct Client {
+    pub address: Option<HeaderValue>,
+    pub is_https: bool,
+}
+
 pub fn content_length(headers: &HeaderMap) -> Option<usize> {
     headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
@@ -43,13 +50,11 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
 }
 
 /// The `X-Forwarded-*` headers to set. The host and scheme that an ingress has set are kept.
-pub fn forwarded(
-    headers: &HeaderMap,
-    client: Option<&HeaderValue>,
-) -> impl Iterator<Item = (HeaderName, HeaderValue)> + use<> {
-    let chain = client.and_then(|client| forwarded_for(headers, client));
+pub fn forwarded(headers: &HeaderMap, client: &Client) -> impl Iterator<Item = (HeaderName, HeaderValue)> + use<> {
+    let chain = client.address.as_ref().and_then(|address| forwarded_for(headers, address));
+    let scheme = HeaderValue::from_static(if client.is_https { "https" } else { "http" });
     let host = if headers.contains_key(FORWARDED_HOST) { None } else { headers.get(HOST).cloned() };
-    let proto = if headers.contains_key(FORWARDED_PROTO) { None } else { Some(HeaderValue::from_static("http")) };
+    let proto = if headers.contains_key(FORWARDED_PROTO) { None } else { Some(scheme) };
     [(FORWARDED_FOR, chain), (FORWARDED_HOST, host), (FORWARDED_PROTO, proto)]
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))

@@ -1,7 +1,7 @@
 //! One exchange with the CMS: never sent, maybe sent, or answered.
 //!
-//! Each exchange has a connection of its own. A pooled one may close as it is written to, and that would
-//! leave the outcome unknown for no reason.
+//! Each write has a connection of its own. A pooled one may close as it is written to, and that would
+//! leave the outcome unknown for no reason. A query can simply be asked again, so queries share connections.
 
 mod answer;
 mod buffer;
@@ -9,7 +9,7 @@ mod exchange;
 pub mod headers;
 mod resolve;
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 pub use answer::{Answer, UnreadBody};
 use bytes::Bytes;
@@ -19,7 +19,7 @@ use pingora::{
     Error, ErrorType, OrErr,
     connectors::{ConnectorOptions, TransportConnector},
     protocols::{Stream, l4},
-    upstreams::peer::HttpPeer,
+    upstreams::peer::{HttpPeer, Peer},
 };
 use resolve::Resolver;
 use tokio::{
@@ -30,9 +30,12 @@ use tokio::{
 use crate::{
     config::UpstreamSettings,
     limits::MemoryBudget,
-    request::{HeaderSpellings, Request},
+    request::{HeaderSpellings, Request, Spool},
 };
 
+/// This is below the keep-alive of common servers, so that a pooled connection is seldom closed as it is written to.
+pub const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+const POOLED_CONNECTIONS: usize = 64;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A request to send to the upstream.
@@ -44,6 +47,8 @@ pub struct Outgoing {
     pub headers: HeaderMap,
     pub spellings: HeaderSpellings,
     pub body: Bytes,
+    /// The files of a large upload, for which `body` has only placeholders.
+    pub spool: Option<Arc<Spool>>,
 }
 
 /// Why a request got no answer. The text is a clause for use in a longer message.
@@ -70,13 +75,14 @@ pub struct Upstream {
 }
 
 impl From<&Request> for Outgoing {
-    fn from(Request { head, sent, .. }: &Request) -> Self {
+    fn from(Request { head, sent, spool, .. }: &Request) -> Self {
         Self {
             method: head.method.clone(),
             target: head.target.clone(),
             headers: head.headers.clone(),
             spellings: head.spellings.clone(),
             body: sent.clone(),
+            spool: spool.clone(),
         }
     }
 }
@@ -89,7 +95,7 @@ impl Upstream {
             fixed_host: settings.host.as_ref().or(tls_host).and_then(|host| host.parse().ok()),
             connector: TransportConnector::new(Some(ConnectorOptions {
                 ca_file: ca_file(settings),
-                ..ConnectorOptions::new(1)
+                ..ConnectorOptions::new(POOLED_CONNECTIONS)
             })),
             resolver: Resolver::new(&settings.url.host, settings.url.port),
             memory: MemoryBudget::default(),
@@ -114,6 +120,29 @@ impl Upstream {
     pub async fn send(&self, outgoing: &Outgoing, timeout: Duration, buffer_limit: usize) -> Result<Answer, SendError> {
         // Boxing keeps this large future out of its callers' futures, so a replay does not pay for its size.
         Box::pin(async { self.connect(Instant::now() + timeout).await?.exchange(outgoing, buffer_limit).await }).await
+    }
+
+    /// Like `send`, for a request that changes nothing.
+    pub async fn query(
+        &self,
+        outgoing: &Outgoing,
+        timeout: Duration,
+        buffer_limit: usize,
+    ) -> Result<Answer, SendError> {
+        let ask = async {
+            let deadline = Instant::now() + timeout;
+            let addresses = timeout_at(deadline, self.addresses()).await.unwrap_or(Err("DNS timed out".into()));
+            let peer = self.peer(addresses.map_err(SendError::NeverSent)?[0]);
+            if let Some(stream) = self.connector.reused_stream(&peer).await {
+                let connection = UpstreamConnection::new(self, stream, deadline).pooled_as(peer.reuse_hash());
+                let result = connection.exchange(outgoing, buffer_limit).await;
+                if result.is_ok() || Instant::now() >= deadline {
+                    return result;
+                }
+            }
+            self.connect(deadline).await?.pooled_as(peer.reuse_hash()).exchange(outgoing, buffer_limit).await
+        };
+        Box::pin(ask).await
     }
 
     /// Opens a fresh connection for one exchange, which must end by `deadline`. Every error here is `NeverSent`.

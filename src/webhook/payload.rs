@@ -72,6 +72,7 @@ pub fn unpack(payload: Payload, signer: &Signer) -> Option<Unpacked> {
     let target = from_latin1(&credentials.target.unwrap_or(payload.target)).into();
     Some(Unpacked {
         outgoing: Outgoing {
+            spool: None,
             method: payload.method.parse().ok()?,
             target,
             headers,

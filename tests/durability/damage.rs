@@ -8,7 +8,7 @@ use fastrand::Rng;
 use tempfile::TempDir;
 
 use super::{Sent, assert_remembers, gate_on, is_right, repeat_all, sent};
-use crate::support::{Cms, Reply, article, setting};
+use crate::support::{Cms, Reply, article, get, setting};
 
 struct StoreFile {
     name: PathBuf,
@@ -28,20 +28,18 @@ async fn a_damaged_store_answers_rightly_or_refuses() {
     let mut endings = BTreeMap::<&str, usize>::new();
     for trial in 0..setting("DAMAGE_TRIALS", 12) {
         let (data, harm) = damaged_copy(&files, trial, &mut rng);
-        let ending = match gate_on(&cms, data.path()).try_start().await {
-            Err(refusal) => {
-                let is_clear = refusal.stderr.contains("is damaged") && refusal.stderr.contains("store import");
-                assert!(refusal.code == Some(1) && is_clear, "{harm}: {refusal:?}");
-                "refused to start"
-            }
-            Ok(gate) => {
-                let answers = repeat_all(&gate, &sent).await;
-                let mut wrong =
-                    answers.iter().zip(&sent).filter(|(answer, (_, told))| !is_right(answer, told.as_deref()));
-                let ending = if wrong.clone().next().is_some() { "refused some keys" } else { "answered rightly" };
-                let forgotten = wrong.find(|(answer, _)| !answer.text().contains("store_unavailable"));
-                assert!(forgotten.is_none(), "{harm}: {forgotten:?}");
-                ending
+        let gate = gate_on(&cms, data.path()).try_start().await.unwrap_or_else(|exit| panic!("{harm}: {exit:?}"));
+        gate.send(get("/pages")).await.assert_status(200);
+        let answers = repeat_all(&gate, &sent).await;
+        let wrong = answers.iter().zip(&sent).filter(|(answer, (_, told))| !is_right(answer, told.as_deref()));
+        let forgotten = wrong.clone().find(|(answer, _)| !answer.text().contains("store_unavailable"));
+        assert!(forgotten.is_none(), "{harm}: {forgotten:?}");
+        let ending = match wrong.count() {
+            0 => "answered rightly",
+            refused if refused < sent.len() => "refused some keys",
+            _ => {
+                assert!(gate.log().contains("is damaged") && gate.log().contains("store import"), "{harm}");
+                "refused every key"
             }
         };
         assert_eq!(cms.writes().len(), sent.len(), "{harm}");

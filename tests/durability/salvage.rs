@@ -37,9 +37,7 @@ async fn a_zeroed_block_in_a_store_that_was_never_restarted_costs_under_one_key_
         let file = File::options().write(true).open(damaged.join("sled/db")).unwrap();
         file.write_all_at(&[0; BLOCK], block * BLOCK as u64).unwrap();
 
-        if let Ok(mut gate) = gate_on(&cms, &damaged).try_start().await {
-            gate.kill().await;
-        }
+        gate_on(&cms, &damaged).start().await.kill().await;
         store(folder.path(), &["export", "rest", "--salvage", "--data", "damaged"]).await;
         store(folder.path(), &["import", "rest", "--data", "new"]).await;
 

@@ -10,7 +10,7 @@ tests:
       - series: oncegate_build_info{job="other", instance="old"}
         values: 1x10 stale
       - series: oncegate_build_info{job="other", instance="new"}
-        values: _x12 1x200
+        values: _x12 1x1600
     alert_rule_test:
       - { alertname: OncegateDown, eval_time: 13m, exp_alerts: [] }
       - alertname: OncegateDown
@@ -21,12 +21,71 @@ tests:
               summary: No instance of gate answers, so requests may not be reaching the CMS.
               runbook: docs/runbook.md#oncegatedown
       - alertname: OncegateDown
-        eval_time: 3h
+        eval_time: 26h
         exp_alerts:
           - exp_labels: { job: gate, severity: critical }
             exp_annotations:
               summary: No instance of gate answers, so requests may not be reaching the CMS.
               runbook: docs/runbook.md#oncegatedown
+
+  - name: a gate that never started fires, beside others by its job's name
+    interval: 1m
+    input_series:
+      - series: up{job="blog-oncegate", instance="a"}
+        values: 0x10
+      - series: oncegate_build_info{job="other", instance="b"}
+        values: 1x10
+    alert_rule_test:
+      - alertname: OncegateDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { job: blog-oncegate, severity: critical }
+            exp_annotations:
+              summary: No instance of blog-oncegate answers, so requests may not be reaching the CMS.
+              runbook: docs/runbook.md#oncegatedown
+
+  - name: no gate at all fires
+    interval: 1m
+    input_series:
+      - series: up{job="cms", instance="a"}
+        values: 1x10
+    alert_rule_test:
+      - alertname: OncegateDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: No instance of oncegate answers, so requests may not be reaching the CMS.
+              runbook: docs/runbook.md#oncegatedown
+
+  - name: a damaged store fires at once, and a volume that is filling before it is full
+    interval: 1m
+    input_series:
+      - series: oncegate_store_damaged{job="gate"}
+        values: 0x4 1x5
+      - series: oncegate_store_volume_bytes{job="gate", part="total"}
+        values: 1000x40
+      - series: oncegate_store_volume_bytes{job="gate", part="reserve"}
+        values: 50x40
+      - series: oncegate_store_volume_bytes{job="gate", part="free"}
+        values: 160x19 140x20
+    alert_rule_test:
+      - { alertname: OncegateStoreDamaged, eval_time: 4m, exp_alerts: [] }
+      - alertname: OncegateStoreDamaged
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { job: gate, severity: critical }
+            exp_annotations:
+              summary: The store of gate is damaged or gone. Restore a backup or salvage it, and restart the gate.
+              runbook: docs/runbook.md#oncegatestoredamaged
+      - { alertname: OncegateStoreFilling, eval_time: 19m, exp_alerts: [] }
+      - alertname: OncegateStoreFilling
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { job: gate, severity: warning }
+            exp_annotations:
+              summary: The store's volume of gate is nearly full, and new keys will be refused. Grow it.
+              runbook: docs/runbook.md#oncegatestorefilling
 
   - name: one instance that has lost its store fires
     interval: 1m

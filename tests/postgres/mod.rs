@@ -3,6 +3,7 @@
 mod chaos;
 mod cluster;
 mod connecting;
+mod emptied;
 mod leases;
 mod outages;
 mod sharing;

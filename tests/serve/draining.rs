@@ -164,3 +164,19 @@ async fn a_reader_that_polls_through_a_drain_sees_no_failure_until_the_gate_is_g
     assert_eq!(gate.exited().await, Some(0));
     assert_eq!(reader.await.unwrap(), cms.reads().len(), "every read that reached the CMS was answered");
 }
+
+#[tokio::test]
+async fn a_waiter_that_would_have_to_send_during_the_drain_is_told_to_retry() {
+    let (cms, mut gate) = guarded("").await;
+    let work = cms.hold_next_write();
+    let first = gate.spawn(article("a"));
+    work.reached().await;
+    let mut waiter = gate.begin(article("a")).await;
+    gate.send(get("/pages")).await.assert_status(200);
+    begin_draining(&gate, "TERM").await;
+    work.release_with(Reply::status(429));
+
+    first.await.unwrap().assert_outcome(429, "not_applied");
+    assert!(waiter.response().await.assert_problem(503, "overloaded").header("retry-after").is_some());
+    assert_eq!((gate.exited().await, cms.writes().len()), (Some(0), 1));
+}

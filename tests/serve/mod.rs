@@ -5,4 +5,6 @@ mod draining;
 mod own_ports;
 mod route_changes;
 mod start_up;
+mod store_faults;
 mod telemetry;
+mod tls;

@@ -159,3 +159,17 @@ async fn an_import_reads_a_named_pipe() {
     through(&gate, &["import", "pipe"]).await.assert_exit(0);
     assert_filled(&cms, &gate).await;
 }
+
+#[tokio::test]
+async fn old_exports_are_removed_only_after_a_good_one() {
+    let cms = Cms::start();
+    let gate = Gate::to(cms.url()).config(ARTICLES).file("notes.jsonl", "{}").start().await;
+    let names = ["c.jsonl", "b.jsonl", "a.jsonl", "notes.jsonl", "cut.jsonl"];
+    for name in &names[..3] {
+        through(&gate, &["export", name]).await.assert_exit(0);
+    }
+    std::fs::write(gate.path("cut.jsonl"), "{").unwrap();
+    gate.run(&["store", "verify", "cut.jsonl", "--keep", "1"]).await.assert_exit(1);
+    gate.run(&["store", "verify", "a.jsonl", "--keep", "2"]).await.assert_exit(0);
+    assert_eq!(names.map(|name| gate.path(name).exists()), [false, true, true, true, true]);
+}

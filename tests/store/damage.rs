@@ -15,12 +15,15 @@ async fn a_store_that_lost_its_last_writes_is_refused_and_the_rest_can_be_salvag
     fs::File::options().write(true).open(log).unwrap().set_len(length + 100).unwrap();
 
     let data = data.to_str().unwrap();
-    gate.twin().start_fails().await.assert_exit(1).assert_mentions("is damaged").assert_mentions("--salvage");
+    // The salvage runs while a gate on the damaged store serves the site.
+    gate.restart().await;
+    gate.logged("--salvage").await;
     gate.run(&["store", "verify", "--data", data]).await.assert_exit(1).assert_mentions("is damaged");
     let new = gate.twin().sled().start().await;
     let salvage = gate.run(&["store", "export", "--salvage", "--data", data, new.path("rest").to_str().unwrap()]).await;
     salvage.assert_exit(0).assert_mentions("2 keys").assert_mentions("may lack keys");
     through(&new, &["import", "rest"]).await.assert_exit(0);
     assert_filled(&cms, &new).await;
-    gate.twin().start_fails().await.assert_exit(1).assert_mentions("is damaged");
+    gate.restart().await;
+    gate.logged("is damaged").await;
 }

@@ -7,7 +7,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use super::wire::Wire;
-use super::{Request, Response, within_patience};
+use super::{Authority, Request, Response, within_patience};
 
 impl Request {
     /// One exchange on a fresh connection.
@@ -37,6 +37,11 @@ impl Connection {
 
     pub async fn try_open(address: SocketAddr) -> io::Result<Self> {
         Ok(Self { address, wire: Wire::new(TcpStream::connect(address).await?), sent_head_request: false })
+    }
+
+    pub async fn open_https(address: SocketAddr, trusted: &Authority) -> io::Result<Self> {
+        let stream = trusted.connector().connect("localhost".try_into().unwrap(), TcpStream::connect(address).await?);
+        Ok(Self { address, wire: Wire::new(stream.await?), sent_head_request: false })
     }
 
     pub async fn send(&mut self, request: Request) -> Response {

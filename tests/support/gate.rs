@@ -184,7 +184,11 @@ impl Gate {
     async fn wait_until_listening(&mut self) -> Result<(), Output> {
         self.listening = eventually_some("the gate to listen", async || {
             let ended = self.child.try_wait().unwrap();
-            let listening = self.log_lines().into_iter().find(|line| line["message"] == "listening");
+            let log = self.log();
+            let has_tried_store = !self.setup.builder.waits_for_store
+                || log.contains("the store is ready")
+                || log.contains("and other requests pass");
+            let listening = self.log_lines().into_iter().find(|line| has_tried_store && line["message"] == "listening");
             let refusal = ended.map(|status| Output { code: status.code(), stdout: String::new(), stderr: self.log() });
             listening.map(Ok).or(refusal.map(Err))
         })

@@ -21,6 +21,7 @@ pub struct GateBuilder {
     files: Vec<(String, Vec<u8>)>,
     store: Option<Store>,
     shell_setup: Option<String>,
+    pub(super) waits_for_store: bool,
 }
 
 impl GateBuilder {
@@ -33,6 +34,7 @@ impl GateBuilder {
             files: vec![],
             store: None,
             shell_setup: None,
+            waits_for_store: true,
         }
     }
 
@@ -82,7 +84,11 @@ impl GateBuilder {
         self
     }
 
-    /// Starts `serve` and waits until it listens.
+    pub fn without_waiting_for_the_store(self) -> Self {
+        Self { waits_for_store: false, ..self }
+    }
+
+    /// Starts `serve`, and waits until it listens and has tried to open its store.
     pub async fn start(self) -> Gate {
         self.try_start().await.expect("the gate ended during start-up")
     }

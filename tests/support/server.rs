@@ -24,6 +24,8 @@ pub struct Received {
     pub headers: Headers,
     pub body: Vec<u8>,
     pub at: Instant,
+    /// The same for requests that came on one connection.
+    pub connection: u64,
 }
 
 impl Received {
@@ -198,8 +200,9 @@ async fn serve(stream: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
         Some(acceptor) => Wire::new(acceptor.accept(stream).await?),
         None => Wire::new(stream),
     });
+    let connection = fastrand::u64(..);
     while let Some(mut wire) = open {
-        let request = read_request(&mut wire).await?;
+        let request = read_request(&mut wire, connection).await?;
         let method = request.method.clone();
         let closes = request.header("connection").is_some_and(|value| value.eq_ignore_ascii_case("close"));
         if !shared.is_forgetful.load(Ordering::Relaxed) {
@@ -210,7 +213,7 @@ async fn serve(stream: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
     Ok(())
 }
 
-async fn read_request(wire: &mut Wire) -> io::Result<Received> {
+async fn read_request(wire: &mut Wire, connection: u64) -> io::Result<Received> {
     let (request_line, headers) = wire.read_head().await?;
     let mut words = request_line.split(' ').map(str::to_owned);
     let (method, target) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
@@ -218,5 +221,5 @@ async fn read_request(wire: &mut Wire) -> io::Result<Received> {
         wire.write(b"HTTP/1.1 100 Continue\r\n\r\n").await?;
     }
     let body = wire.read_body(&headers).await?;
-    Ok(Received { method, target, headers, body, at: Instant::now() })
+    Ok(Received { method, target, headers, body, at: Instant::now(), connection })
 }

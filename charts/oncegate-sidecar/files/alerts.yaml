@@ -5,15 +5,23 @@
 groups:
   - name: oncegate
     rules:
-      # Not `up == 0`, which is silent when the pod is gone and needs to know the job's name.
+      # Not `up == 0` alone, which is silent when the pod is gone and needs to know the job's name. A gate is expected
+      # if it has been seen, if its job is named after it, or if this alert is already on for it.
       - alert: OncegateDown
         expr: |
-          group by (namespace, job) (last_over_time(oncegate_build_info{job=~".+"}[1d]))
-          unless group by (namespace, job) (oncegate_build_info{job=~".+"})
+          (
+            group by (namespace, job) (
+              last_over_time(oncegate_build_info{job=~".+"}[1d])
+              or up{job=~".+", job=~".*oncegate.*"}
+              or last_over_time(ALERTS{job=~".+", alertname="OncegateDown"}[10m])
+            )
+            unless group by (namespace, job) (oncegate_build_info{job=~".+"})
+          )
+          or on () absent(oncegate_build_info{job=~".+"})
         for: 3m
         labels: { severity: critical }
         annotations:
-          summary: No instance of {{ $labels.job }} answers, so requests may not be reaching the CMS.
+          summary: No instance of {{ or $labels.job "oncegate" }} answers, so requests may not be reaching the CMS.
           runbook: docs/runbook.md#oncegatedown
 
       - alert: OncegateStoreFailing
@@ -25,6 +33,24 @@ groups:
         annotations:
           summary: The store of {{ $labels.job }} is failing, so guarded writes and webhooks are refused.
           runbook: docs/runbook.md#oncegatestorefailing
+
+      - alert: OncegateStoreDamaged
+        expr: max by (namespace, job) (oncegate_store_damaged{job=~".+"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: The store of {{ $labels.job }} is damaged or gone. Restore a backup or salvage it, and restart the gate.
+          runbook: docs/runbook.md#oncegatestoredamaged
+
+      - alert: OncegateStoreFilling
+        expr: |
+          min by (namespace, job) (oncegate_store_volume_bytes{job=~".+", part="free"})
+          - max by (namespace, job) (oncegate_store_volume_bytes{job=~".+", part="reserve"})
+          < 0.1 * max by (namespace, job) (oncegate_store_volume_bytes{job=~".+", part="total"})
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The store's volume of {{ $labels.job }} is nearly full, and new keys will be refused. Grow it.
+          runbook: docs/runbook.md#oncegatestorefilling
 
       - alert: OncegateUnknownKeyOld
         expr: max by (namespace, job) (oncegate_oldest_unknown_age_seconds{job=~".+"}) > 900

@@ -20,6 +20,12 @@ data:
 {{- if not (or $config.preset $config.routes (dig "idempotency_key" "enabled" false $config)) -}}
 {{- fail "oncegate: there is nothing to guard; set config.preset, config.routes or config.idempotency_key.enabled" -}}
 {{- end -}}
+{{- $presets := list "wordpress" "wordpress-marker" "ghost" "coredna" "blogent" -}}
+{{- with $config.preset -}}
+{{- if not (or (has (toString . | trim | lower) $presets) (contains "${" (toString .))) -}}
+{{- fail (printf "oncegate: there is no preset called %q; set config.preset to one of %s" (toString .) (join ", " $presets)) -}}
+{{- end -}}
+{{- end -}}
 {{- range $key, $instead := dict "listen" "ports.proxy" "metrics" "ports.metrics" "admin" "admin" "store" "store" -}}
 {{- if hasKey $config $key -}}
 {{- fail (printf "oncegate: the chart sets config.%s; remove it and use the value `%s`" $key $instead) -}}

@@ -2,6 +2,7 @@
 {{- define "oncegate.container" -}}
 {{- $values := .Values -}}
 {{- $ports := $values.ports -}}
+{{- $isAdminReachable := not (empty (include "oncegate.adminIsReachable" .)) -}}
 {{- if and $values.admin.expose (not $values.admin.tokenSecret.name) -}}
 {{- fail "oncegate: admin.expose needs a token; set admin.tokenSecret.name to a Secret that holds one" -}}
 {{- end -}}
@@ -16,12 +17,14 @@ env:
   - name: ONCEGATE_METRICS_LISTEN
     value: "{{ $values.bindAddress }}:{{ int $ports.metrics }}"
   - name: ONCEGATE_ADMIN_LISTEN
-    value: "{{ ternary $values.bindAddress "127.0.0.1" $values.admin.expose }}:{{ int $ports.admin }}"
-  {{- if $values.admin.tokenSecret.name }}
+    value: "{{ ternary $values.bindAddress "127.0.0.1" $isAdminReachable }}:{{ int $ports.admin }}"
+  {{- with include "oncegate.adminToken" . }}
   - name: ONCEGATE_ADMIN_TOKEN
     valueFrom:
-      secretKeyRef: {{ toJson $values.admin.tokenSecret }}
+      secretKeyRef: {{ . }}
   {{- end }}
+  - name: TMPDIR
+    value: /var/spool/oncegate
   {{- if eq $values.store.type "postgres" }}
   {{- if not $values.store.postgres.urlSecret.name }}
   {{- fail "oncegate: set store.postgres.urlSecret.name to a Secret that holds the connection URL" }}
@@ -43,7 +46,7 @@ envFrom:
 ports:
   - { name: gate-proxy, containerPort: {{ int $ports.proxy }} }
   - { name: gate-metrics, containerPort: {{ int $ports.metrics }} }
-  {{- if $values.admin.expose }}
+  {{- if $isAdminReachable }}
   - { name: gate-admin, containerPort: {{ int $ports.admin }} }
   {{- end }}
 startupProbe:
@@ -67,6 +70,7 @@ securityContext:
   {{- toYaml $values.securityContext | nindent 2 }}
 volumeMounts:
   - { name: oncegate-config, mountPath: /etc/oncegate, readOnly: true }
+  - { name: oncegate-uploads, mountPath: /var/spool/oncegate }
   {{- if eq $values.store.type "sled" }}
   - { name: oncegate-data, mountPath: /var/lib/oncegate }
   {{- end }}

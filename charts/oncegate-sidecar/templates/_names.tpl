@@ -23,6 +23,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ include "oncegate.selectorLabels" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- range $name, $value := omit (default dict .Values.commonLabels) "app.kubernetes.io/name" "app.kubernetes.io/instance" "oncegate" }}
+{{ $name | quote }}: {{ $value | quote }}
+{{- end }}
 {{- end -}}
 
 {{/* The body of `metadata`. Takes a dict: gate, and optionally suffix and labels. */}}
@@ -31,6 +34,20 @@ name: {{ printf "%s%s" (include "oncegate.fullname" .gate) (default "" .suffix) 
 namespace: {{ .gate.Release.Namespace | quote }}
 labels:
   {{- merge (include "oncegate.labels" .gate | fromYaml) (default dict .labels) | toYaml | nindent 2 }}
+{{- end -}}
+
+{{/* Not empty if the admin port listens beyond the pod. */}}
+{{- define "oncegate.adminIsReachable" -}}
+{{- if or .Values.admin.expose (.Values.backup).enabled }}true{{ end -}}
+{{- end -}}
+
+{{/* The secretKeyRef of the admin token; empty if there is none. */}}
+{{- define "oncegate.adminToken" -}}
+{{- if .Values.admin.tokenSecret.name -}}
+{{- toJson .Values.admin.tokenSecret -}}
+{{- else if (.Values.backup).enabled -}}
+{{- toJson (dict "name" (print (include "oncegate.fullname" .) "-admin") "key" "token") -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Marks the pods that hold this gate, whoever owns them. */}}

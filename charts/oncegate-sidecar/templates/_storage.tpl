@@ -2,6 +2,8 @@
 {{- define "oncegate.volumes" -}}
 - name: oncegate-config
   configMap: { name: {{ include "oncegate.fullname" . | quote }} }
+- name: oncegate-uploads
+  emptyDir: {}
 {{- if eq .Values.store.type "sled" }}
 - name: oncegate-data
   persistentVolumeClaim:

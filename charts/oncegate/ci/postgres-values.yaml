@@ -35,3 +35,17 @@ podLabels: { team: content }
 podAnnotations: { owner: content }
 nodeSelector: { kubernetes.io/os: linux }
 tolerations: [{ key: dedicated, operator: Exists }]
+ingress: { enabled: true, host: cms.example, className: public, tlsSecretName: cms-tls }
+backup: { enabled: true }
+serviceAccount: { create: true, annotations: { owner: content } }
+commonLabels: { cost-centre: "42" }
+extraContainers:
+  - name: helper
+    image: helper
+    securityContext:
+      runAsNonRoot: true
+      allowPrivilegeEscalation: false
+      capabilities: { drop: [ALL] }
+      seccompProfile: { type: RuntimeDefault }
+extraObjects:
+  - { apiVersion: v1, kind: ConfigMap, metadata: { name: "{{ .Release.Name }}-extra" } }

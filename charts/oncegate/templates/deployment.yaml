@@ -1,10 +1,12 @@
-{{- include "oncegate.refuseSharedSled" (dict "gate" . "replicas" .Values.replicaCount) -}}
+{{- include "oncegate.refuseSharedSled" (dict "gate" . "replicas" (include "oncegate.mostReplicas" .)) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "oncegate.metadata" (dict "gate" .) | nindent 2 }}
 spec:
+  {{- if not .Values.autoscaling.enabled }}
   replicas: {{ int .Values.replicaCount }}
+  {{- end }}
   strategy:
     {{- if eq .Values.store.type "sled" }}
     type: Recreate
@@ -20,9 +22,15 @@ spec:
       labels:
         {{- merge (include "oncegate.labels" . | fromYaml) (default dict .Values.podLabels) | toYaml | nindent 8 }}
       annotations:
+        {{- if include "oncegate.makesAdminToken" . }}
+        checksum/oncegate-token: {{ include "oncegate.madeAdminToken" . | sha256sum | quote }}
+        {{- end }}
         {{- merge (include "oncegate.podAnnotations" . | fromYaml) (default dict .Values.podAnnotations) | toYaml | nindent 8 }}
     spec:
-      automountServiceAccountToken: false
+      automountServiceAccountToken: {{ .Values.serviceAccount.automount }}
+      {{- with include "oncegate.serviceAccountName" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       # A Service called oncegate would fill the environment with ONCEGATE_* variables.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ include "oncegate.terminationGracePeriodSeconds" . }}
@@ -32,9 +40,12 @@ spec:
         - {{ include "oncegate.container" . | indent 10 | trim }}
           lifecycle:
             {{- include "oncegate.shutdownDelay" . | nindent 12 }}
+        {{- with .Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
         {{- include "oncegate.volumes" . | nindent 8 }}
-      {{- range $field := list "serviceAccountName" "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
       {{- with get $.Values $field }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}

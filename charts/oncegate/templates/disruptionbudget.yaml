@@ -1,5 +1,5 @@
 {{- /* A budget over a single replica would either block every node drain or protect nothing. */}}
-{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
+{{- if and .Values.podDisruptionBudget.enabled (gt (include "oncegate.mostReplicas" . | int) 1) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

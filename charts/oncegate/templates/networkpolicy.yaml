@@ -24,6 +24,15 @@ spec:
         {{- end }}
       {{- end }}
     {{- end }}
+    {{- if .Values.backup.enabled }}
+    - ports:
+        - { protocol: TCP, port: {{ int .Values.ports.admin }} }
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: oncegate-backup
+              app.kubernetes.io/instance: {{ .Release.Name | quote }}
+    {{- end }}
   {{- with $policy.egress }}
   egress:
     - ports:

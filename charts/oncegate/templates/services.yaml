@@ -13,7 +13,7 @@ spec:
   ports:
     - { name: http, port: {{ int .Values.service.port }}, targetPort: gate-proxy }
 {{- /* Services of their own, so that a LoadBalancer for the proxy never publishes these ports. */}}
-{{- range $port := ternary (list "metrics" "admin") (list "metrics") .Values.admin.expose }}
+{{- range $port := ternary (list "metrics" "admin") (list "metrics") (not (empty (include "oncegate.adminIsReachable" .))) }}
 ---
 apiVersion: v1
 kind: Service

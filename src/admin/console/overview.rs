@@ -12,6 +12,7 @@ use crate::{
     admin::{Admin, keys::KeyQuery},
     config::{Config, Mode},
     once::Outcome,
+    store::Room,
 };
 
 const KEYS_SHOWN: usize = 10;
@@ -26,6 +27,7 @@ pub async fn show(State(admin): State<Admin>, Query(flash): Query<Flash>) -> Pag
     let unknown = admin.keys(&query).await?;
     let (stored, inbox) = (admin.store.key_counts().await?, admin.store.inbox_counts().await?);
     let verdicts = admin.engine.blind_verdicts().await?.into();
+    let fault = admin.store.check().await.and_then(|room| room.map_or(Ok(()), Room::require)).err();
     let (config, counters) = (admin.config.load_full(), Counters(prometheus::gather()));
     let requests = |outcome| counters.sum(REQUESTS, &[("outcome", outcome)]);
     let webhooks = |result| counters.sum(WEBHOOKS, &[("result", result)]);
@@ -33,6 +35,9 @@ pub async fn show(State(admin): State<Admin>, Query(flash): Query<Flash>) -> Pag
     let content = html! {
         (flash.notice())
         h1.hidden { "Overview" }
+        @if let Some(fault) = fault {
+            p.notice.bad role="alert" { "The store has a fault: " (page::with_inline_code(&fault.to_string())) "." }
+        }
         (audit::notices(&verdicts))
         @if inbox.dead > 0 {
             p.notice.bad { a href="/console/inbox?state=dead" { "Webhook events that could not be delivered: " (format_count(inbox.dead)) } }

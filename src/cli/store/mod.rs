@@ -2,9 +2,13 @@
 
 mod handle;
 mod reader;
+mod rotation;
 mod writer;
 
-use std::path::{Path, PathBuf};
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use handle::{OpenMode, StoreFlags, StoreHandle};
 use reader::{ExportReader, ExportStream};
@@ -52,6 +56,9 @@ enum Command {
     Verify {
         /// An export to check instead of the store; `-` is standard input
         file: Option<PathBuf>,
+        /// If the export is intact, delete all but the newest COUNT exports in its directory
+        #[arg(long, value_name = "COUNT", requires = "file")]
+        keep: Option<NonZeroUsize>,
         /// Print the result as JSON
         #[arg(long)]
         json: bool,
@@ -61,9 +68,10 @@ enum Command {
 pub fn run(args: &Args) -> Result {
     logs::init("warn");
     block_on(None, async {
-        if let Command::Verify { file: Some(file), json } = &args.command {
+        if let Command::Verify { file: Some(file), keep, json } = &args.command {
             let stream = ExportStream::file(Some(file))?;
-            return report_intact(&stream.name.clone(), ExportReader::new(stream, "checking").verify().await?, *json);
+            report_intact(&stream.name.clone(), ExportReader::new(stream, "checking").verify().await?, *json)?;
+            return keep.map_or(Ok(()), |count| rotation::keep_newest(file, count));
         }
         let mode = match &args.command {
             Command::Export { salvage: true, .. } => OpenMode::Salvage,

@@ -4,6 +4,7 @@ mod cache;
 mod created;
 mod outgoing;
 pub(super) mod spec;
+mod throttle;
 mod trial;
 
 use std::{sync::Arc, time::Duration};
@@ -11,6 +12,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use cache::BusterIsHarmless;
 pub use created::CreatedResource;
+use throttle::Throttle;
 
 use super::answer::read_limit;
 use crate::{
@@ -32,6 +34,7 @@ pub struct LookupClient {
     config: SharedConfig,
     upstream: Arc<Upstream>,
     buster_is_harmless: BusterIsHarmless,
+    throttle: Throttle,
 }
 
 #[derive(Clone, Copy)]
@@ -63,7 +66,7 @@ impl<'a> LookupRequest<'a> {
 
 impl LookupClient {
     pub fn new(config: SharedConfig, upstream: Arc<Upstream>) -> Self {
-        Self { config, upstream, buster_is_harmless: BusterIsHarmless::default() }
+        Self { config, upstream, buster_is_harmless: BusterIsHarmless::default(), throttle: Throttle::default() }
     }
 
     pub(super) async fn ask(&self, request: LookupRequest<'_>, purpose: Purpose) -> (LookupResult<ResourceRef>, Drift) {
@@ -143,8 +146,13 @@ impl LookupClient {
     }
 
     async fn fetch(&self, request: LookupRequest<'_>, target: &str) -> Result<Answer, String> {
-        let limit = read_limit(&self.config.load());
-        let sent = self.upstream.send(&outgoing::build(request, target), self.timeout(request.plan), limit).await;
+        let (config, timeout) = (self.config.load_full(), self.timeout(request.plan));
+        let turn = tokio::time::timeout(timeout, self.throttle.turn(config.limits.lookups)).await;
+        let turn = turn.map_err(|_| "too many lookups are under way (`limits.lookups`)")?;
+        let turn = turn.ok_or("the CMS has not been answering")?;
+        let limit = read_limit(&config);
+        let sent = self.upstream.query(&outgoing::build(request, target), timeout, limit).await;
+        turn.end(sent.as_ref().is_ok_and(|answer| !matches!(answer.status, 502..=504)));
         sent.map(|answer| answer.decompressed(limit)).map_err(|error| error.to_string())
     }
 }

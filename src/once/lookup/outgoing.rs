@@ -35,7 +35,7 @@ pub fn build(request: LookupRequest, target: &str) -> Outgoing {
             headers.entry(name).or_insert(default);
         }
     }
-    Outgoing { method: Method::GET, target: target.into(), headers, spellings, body: Bytes::new() }
+    Outgoing { method: Method::GET, target: target.into(), headers, spellings, body: Bytes::new(), spool: None }
 }
 
 /// The caller's headers, without those that describe its write. The rest may choose the site or the API's version.

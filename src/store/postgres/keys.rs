@@ -7,6 +7,7 @@ use tokio_postgres::Row;
 use super::{
     PostgresStore,
     columns::{count, label, lower_bound, number, short_hash, time, timestamp},
+    emptied,
     pool::{self, CachedStatements},
 };
 use crate::{
@@ -33,10 +34,21 @@ impl KeyStore for PostgresStore {
     async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&KeyRecord>) -> Result<bool> {
         let expected = expected.map(version_bytes);
         self.run(async |client| match next {
-            Some(next) => write(client, key, expected, next).await,
+            Some(next) => {
+                let (seen, now) = (&self.lease.last_seen_key, self.now());
+                let expects_keys = expected.is_none() && seen.is_known();
+                let mut is_written = write(client, key, &expected, next, expects_keys).await?;
+                if !is_written && expects_keys {
+                    seen.check(client, now).await?;
+                    is_written = write(client, key, &expected, next, false).await?;
+                }
+                if is_written && next.state.name() != StateName::InFlight {
+                    seen.note(now, next.expires_at);
+                }
+                Ok(is_written)
+            }
             None if expected.is_some() => {
-                let sql = "DELETE FROM oncegate_keys WHERE key = $1 AND version = $2";
-                Ok(client.row_count(sql, &[&&key.0[..], &expected]).await? == 1)
+                Ok(client.row_count(emptied::FREE, &[&&key.0[..], &expected, &self.now().0.to_string()]).await? == 1)
             }
             None => Ok(client.row_count("SELECT FROM oncegate_keys WHERE key = $1", &[&&key.0[..]]).await? == 0),
         })
@@ -106,17 +118,21 @@ impl KeyStore for PostgresStore {
     }
 }
 
+/// With `expects_keys`, nothing is inserted into an empty table.
 async fn write(
     client: &impl CachedStatements,
     key: Key,
-    expected: Option<Vec<u8>>,
+    expected: &Option<Vec<u8>>,
     next: &KeyRecord,
+    expects_keys: bool,
 ) -> pool::Result<bool> {
     let sql = if expected.is_some() {
         format!("UPDATE oncegate_keys SET ({COLUMNS}) = ({VALUES}) WHERE key = $1 AND version = $2")
     } else {
+        let condition = if expects_keys { emptied::HAS_KEYS } else { "true" };
         format!(
-            "INSERT INTO oncegate_keys (key, {COLUMNS}) SELECT $1, {VALUES} WHERE $2::bytea IS NULL ON CONFLICT (key) DO NOTHING"
+            "INSERT INTO oncegate_keys (key, {COLUMNS}) SELECT $1, {VALUES} WHERE $2::bytea IS NULL AND {condition}
+             ON CONFLICT (key) DO NOTHING"
         )
     };
     let (metadata, (json, body)) = (&next.metadata, record::split(next)?);
@@ -129,7 +145,7 @@ async fn write(
             &sql,
             &[
                 &&key.0[..],
-                &expected,
+                expected,
                 &version_bytes(next.version),
                 &label(&metadata.route),
                 &metadata.namespace.as_deref().map(label),

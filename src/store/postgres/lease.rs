@@ -15,6 +15,7 @@ use tokio::sync::Mutex;
 use super::{
     bad_setting,
     clock::Clock,
+    emptied::{self, LastSeenKey},
     pool::{self, CachedStatements, ConnectionPool},
     schema,
 };
@@ -29,6 +30,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 
 pub struct Lease {
     pub clock: Clock,
+    pub last_seen_key: LastSeenKey,
     pool: ConnectionPool,
     length: Duration,
     state: ArcSwap<LeaseState>,
@@ -55,6 +57,7 @@ impl Lease {
         let state = LeaseState { id: LeaseId(random()), renewed: None, caller_secret: None, last_error: None };
         Ok(Self {
             clock: Clock::new(),
+            last_seen_key: LastSeenKey::default(),
             pool,
             length,
             state: ArcSwap::from_pointee(state),
@@ -78,6 +81,7 @@ impl Lease {
     pub fn check_reachable(&self) -> Result<()> {
         let state = self.state.load();
         match &state.last_error {
+            Some(error @ StoreError::Damaged(_)) => Err(error.clone()),
             Some(error) if !self.is_held(state.id) => Err(error.clone()),
             _ => Ok(()),
         }
@@ -133,10 +137,11 @@ impl Lease {
     async fn renew(&self, client: &mut Client) -> pool::Result<()> {
         let before = self.state.load_full();
         let (mut id, is_first) = (before.id, before.caller_secret.is_none());
-        if is_first || before.last_error.is_some() {
-            schema::migrate(client).await?;
+        if !is_first && before.last_error.is_some() && schema::version(client).await? == 0 {
+            return Err(emptied::error("nothing of the gate's").into());
         }
         if is_first {
+            schema::migrate(client).await?;
             schema::warn_about_durability(client).await;
         }
         // After an outage every lease has expired. Not deleting them for one round gives the other gates time to renew.
@@ -161,6 +166,7 @@ impl Lease {
         let asked = Instant::now();
         let row = client.row(sql, &[]).await?;
         self.clock.observe(row.try_get(0)?, asked, Instant::now());
+        self.last_seen_key.check(client, self.clock.now()).await?;
         let caller_secret = Some(to_array(row.try_get(1)?)?);
         self.state.store(Arc::new(LeaseState { id, renewed: Some(sent_at), caller_secret, last_error: None }));
         Ok(())

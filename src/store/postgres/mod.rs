@@ -2,6 +2,7 @@
 
 mod clock;
 mod columns;
+mod emptied;
 mod inbox;
 mod keys;
 mod lease;
@@ -12,7 +13,11 @@ mod tests;
 mod tls;
 mod url;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use self::url::PostgresUrl;
 use async_trait::async_trait;
@@ -20,27 +25,27 @@ use lease::Lease;
 use pool::{CachedStatements, ConnectionPool, PostgresError};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{LeaseStore, MetadataStore, Result, Store, StoreError, to_text};
+use super::{LeaseStore, MetadataStore, OpenError, Result, Room, Store, StoreError, to_text};
 use crate::ledger::{LeaseId, Timestamp};
 
 pub struct PostgresStore {
     pool: ConnectionPool,
     lease: Arc<Lease>,
-    heartbeat: AbortOnDropHandle<()>,
+    heartbeat: OnceLock<AbortOnDropHandle<()>>,
 }
 
 impl PostgresStore {
     /// Succeeds even if the database is unreachable, since a gate that did not start would take its whole site down.
     pub async fn open(url: &str, lease: Duration) -> Result<Self> {
+        let store = Self::start(url, lease)?;
+        if let Err(OpenError::Mistake(error)) = store.opened().await { Err(error) } else { Ok(store) }
+    }
+
+    pub fn start(url: &str, lease: Duration) -> Result<Self> {
         let address = PostgresUrl::parse(url)?;
         // With a connection of its own, a heartbeat never waits behind requests.
         let lease = Arc::new(Lease::new(ConnectionPool::new(&address, 1)?, lease)?);
-        if let Err(error @ (PostgresError::Permanent(_) | PostgresError::Store(_))) = lease.heartbeat().await {
-            return Err(error.into_store_error(&address.name));
-        }
-        let pool = ConnectionPool::new(&address, address.pool_size)?;
-        let heartbeat = AbortOnDropHandle::new(tokio::spawn(lease.clone().keep_alive(pool.clone())));
-        Ok(Self { pool, lease, heartbeat })
+        Ok(Self { pool: ConnectionPool::new(&address, address.pool_size)?, lease, heartbeat: OnceLock::new() })
     }
 
     /// Whether a gate has ever used this database.
@@ -117,8 +122,23 @@ impl MetadataStore for PostgresStore {
 
 #[async_trait]
 impl Store for PostgresStore {
+    async fn opened(&self) -> std::result::Result<(), OpenError> {
+        if self.heartbeat.get().is_none() {
+            if let Err(error @ (PostgresError::Permanent(_) | PostgresError::Store(_))) = self.lease.heartbeat().await {
+                return Err(OpenError::Mistake(error.into_store_error(self.pool.name())));
+            }
+            let keep_alive = self.lease.clone().keep_alive(self.pool.clone());
+            self.heartbeat.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(keep_alive)));
+        }
+        self.lease.caller_secret().map(drop).map_err(OpenError::Away)
+    }
+
+    async fn check(&self) -> Result<Option<Room>> {
+        self.lease.check_reachable().map(|()| None)
+    }
+
     async fn close(&self) {
-        self.heartbeat.abort();
+        self.heartbeat.get().inspect(|heartbeat| heartbeat.abort());
         self.lease.release().await;
         self.pool.close();
     }

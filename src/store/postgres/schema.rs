@@ -23,7 +23,9 @@ pub async fn migrate(client: &mut Client) -> Result<()> {
     }
     let transaction = client.transaction().await?;
     transaction.batch_execute(MIGRATION_LOCK).await?;
-    for migration in &MIGRATIONS[version(&transaction).await?..] {
+    // Tables that were all truncated have lost their version. There has been only one so far.
+    let applied = version(&transaction).await?.max(has_tables(&transaction).await?.into());
+    for migration in &MIGRATIONS[applied..] {
         transaction.batch_execute(migration).await?;
     }
     let sql = "INSERT INTO oncegate_store (schema_version, caller_secret) VALUES ($1, $2)
@@ -32,14 +34,19 @@ pub async fn migrate(client: &mut Client) -> Result<()> {
     Ok(transaction.commit().await?)
 }
 
-/// 0 for a database without oncegate's tables.
-pub async fn version(client: &impl GenericClient) -> Result<usize> {
+async fn has_tables(client: &impl GenericClient) -> Result<bool> {
     // `to_regclass` would not do: its cache can miss a table made while this transaction waited for its lock.
     let sql = "SELECT FROM pg_tables WHERE tablename = 'oncegate_store' AND schemaname = ANY (current_schemas(false))";
-    if client.execute(sql, &[]).await? == 0 {
+    Ok(client.execute(sql, &[]).await? > 0)
+}
+
+/// 0 for a database without oncegate's tables, or with nothing in them.
+pub async fn version(client: &impl GenericClient) -> Result<usize> {
+    if !has_tables(client).await? {
         return Ok(0);
     }
-    let found: i32 = client.query_one("SELECT schema_version FROM oncegate_store", &[]).await?.try_get(0)?;
+    let Some(row) = client.query_opt("SELECT schema_version FROM oncegate_store", &[]).await? else { return Ok(0) };
+    let found: i32 = row.try_get(0)?;
     let known = MIGRATIONS.len();
     usize::try_from(found).ok().filter(|&found| found <= known).ok_or_else(|| {
         PostgresError::Permanent(format!(

@@ -86,7 +86,7 @@ async fn the_lease_of_a_silent_gate_lapses() {
     let Location::Postgres { url, .. } = backend.location.clone() else { unreachable!() };
     let (watcher, silent) =
         (backend.open().await, super::PostgresStore::open(&url, Duration::from_secs(1)).await.unwrap());
-    silent.heartbeat.abort();
+    silent.heartbeat.get().unwrap().abort();
     let lease = silent.lease.id();
     eventually(async || !watcher.lease_is_live(lease).await.unwrap()).await;
     assert!(!silent.lease.is_held(lease));

@@ -46,6 +46,7 @@ impl InboxStore for SledStore {
                 mark.save(transaction)?;
             }
             if let Some(event) = &decision.event {
+                transaction.require_room()?;
                 events::insert(transaction, event, &payload)?;
             }
             Ok(decision.admission)

@@ -31,8 +31,10 @@ impl KeyStore for SledStore {
                 if current.as_ref().map(|record| record.version) != expected {
                     return Ok(false);
                 }
-                if let Some(current) = &current {
-                    IndexKeys::of(key, current).remove(transaction)?;
+                match &current {
+                    Some(current) => IndexKeys::of(key, current).remove(transaction)?,
+                    None if next.is_some() => transaction.require_room()?,
+                    None => {}
                 }
                 match &next {
                     Some((value, index_keys)) => {

@@ -7,13 +7,13 @@ mod table;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use arc_swap::ArcSwap;
+use arc_swap::ArcSwapOption;
 use async_trait::async_trait;
 pub use disk::Disk;
 use disk::Read;
 use table::Table;
 
-use super::{LeaseStore, MetadataStore, Result, Store, system_time, to_array, to_text};
+use super::{LeaseStore, MetadataStore, OpenError, Result, Room, Store, StoreError, system_time, to_array, to_text};
 use crate::{
     ledger::{LeaseId, Timestamp},
     random::random,
@@ -22,24 +22,39 @@ use crate::{
 pub struct SledStore {
     disk: Disk,
     lease: LeaseId,
-    caller_secret: ArcSwap<[u8; 32]>,
+    caller_secret: ArcSwapOption<[u8; 32]>,
 }
 
 impl SledStore {
     pub async fn open(directory: &Path) -> Result<Self> {
-        let disk = Disk::open(directory).await?;
-        let caller_secret = disk
-            .write(|transaction| {
-                let name = Table::CallerSecret.key(&[]);
-                if let Some(stored) = transaction.get(&name)? {
-                    return to_array(&stored);
-                }
-                let secret = random();
-                transaction.put(&name, &secret)?;
-                Ok(secret)
-            })
-            .await?;
-        Ok(Self { disk, lease: LeaseId(random()), caller_secret: ArcSwap::from_pointee(caller_secret) })
+        let store = Self::on(Disk::open(directory).await?);
+        store.load_caller_secret().await?;
+        Ok(store)
+    }
+
+    pub fn start(directory: &Path) -> Result<Self> {
+        Disk::start(directory).map(Self::on)
+    }
+
+    fn on(disk: Disk) -> Self {
+        Self { disk, lease: LeaseId(random()), caller_secret: ArcSwapOption::empty() }
+    }
+
+    /// A new store gets its secret here.
+    async fn load_caller_secret(&self) -> Result<()> {
+        let load = |transaction: &mut disk::Transaction| {
+            let name = Table::CallerSecret.key(&[]);
+            if let Some(stored) = transaction.get(&name)? {
+                return to_array(&stored);
+            }
+            let secret = random();
+            transaction.put(&name, &secret)?;
+            Ok(secret)
+        };
+        if self.caller_secret.load().is_none() {
+            self.caller_secret.store(Some(Arc::new(self.disk.write(load).await?)));
+        }
+        Ok(())
     }
 }
 
@@ -66,12 +81,14 @@ impl LeaseStore for SledStore {
 #[async_trait]
 impl MetadataStore for SledStore {
     fn caller_secret(&self) -> Result<[u8; 32]> {
-        Ok(**self.caller_secret.load())
+        let not_yet =
+            || self.disk.read(|_| Ok(())).err().unwrap_or_else(|| StoreError::Unavailable(disk::OPENING.into()));
+        self.caller_secret.load().as_deref().copied().ok_or_else(not_yet)
     }
 
     async fn set_caller_secret(&self, secret: [u8; 32]) -> Result<()> {
         self.disk.write(move |transaction| transaction.put(&Table::CallerSecret.key(&[]), &secret)).await?;
-        self.caller_secret.store(Arc::new(secret));
+        self.caller_secret.store(Some(Arc::new(secret)));
         Ok(())
     }
 
@@ -98,6 +115,16 @@ impl MetadataStore for SledStore {
 
 #[async_trait]
 impl Store for SledStore {
+    async fn opened(&self) -> std::result::Result<(), OpenError> {
+        self.disk.opened().await?;
+        self.load_caller_secret().await.map_err(OpenError::Away)
+    }
+
+    async fn check(&self) -> Result<Option<Room>> {
+        self.disk.read(|_| Ok(()))?;
+        self.disk.write(|transaction| Ok(transaction.room())).await
+    }
+
     async fn close(&self) {
         self.disk.close().await;
     }

@@ -3,6 +3,7 @@
 use std::{
     collections::HashSet,
     hash::BuildHasher,
+    path::Path,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -10,7 +11,7 @@ use std::{
 use sled::{Db, IVec};
 
 use super::{
-    Changes,
+    Changes, compaction,
     directory::{CommitMarker, Directory},
     entry::{self, CellRange, HEAD, Read},
     gaps,
@@ -40,6 +41,8 @@ pub struct Database {
     manifest: Manifest,
     marker: CommitMarker,
     known_keys: KnownKeys,
+    /// The size of all cells.
+    pub bytes: u64,
     snapshot: Arc<Snapshot>,
     _sled: Db,
 }
@@ -52,7 +55,9 @@ impl Database {
             let journaled_after = journal.as_ref().map_or(u64::MAX, |journal| journal.starts_after.batch);
             gaps::check(directory, marked.batch.min(journaled_after))?;
         }
-        let sled = open_sled(directory)?;
+        directory.remove_unfinished_snapshots()?;
+        compaction::remove_copy(directory)?;
+        let sled = open_sled(&directory.sled())?;
         let tree = CellTree((*sled).clone());
         let manifest = match (Manifest::read(&sled)?, marked) {
             (Some(manifest), _) => recover(&tree, manifest, journal)?,
@@ -66,7 +71,7 @@ impl Database {
             },
         };
         check_commit_point(manifest.point, marked)?;
-        let known_keys = check_contents(&tree, manifest.contents)?;
+        let (known_keys, bytes) = check_contents(&tree, manifest.contents)?;
         sync::require_fdatasync(|| {
             tree.write_dummy()?;
             manifest.write(&sled)?;
@@ -83,6 +88,7 @@ impl Database {
             tree,
             manifest,
             known_keys,
+            bytes,
             _sled: sled,
         })
     }
@@ -103,6 +109,7 @@ impl Database {
             if old != new {
                 self.manifest.contents.replace(&name, old.as_deref(), new.as_deref());
                 self.known_keys.set(&name, new.is_some());
+                self.bytes = (self.bytes + size(&name, new.as_deref())).saturating_sub(size(&name, old.as_deref()));
                 overwritten.insert(name.clone(), old);
                 changes.insert(name, new);
             }
@@ -126,9 +133,8 @@ impl Database {
         Ok(())
     }
 
-    #[cfg(test)]
-    pub fn tree(&self) -> &sled::Tree {
-        &self.tree.0
+    pub fn tree(&self) -> &CellTree {
+        &self.tree
     }
 }
 
@@ -159,9 +165,8 @@ fn recover(tree: &CellTree, manifest: Manifest, journal: Option<Journal>) -> Res
     }
 }
 
-pub fn open_sled(directory: &Directory) -> Result<Db> {
-    directory.remove_unfinished_snapshots()?;
-    let config = sled::Config::new().path(directory.sled()).segment_size(SEGMENT_BYTES).cache_capacity(CACHE_BYTES);
+pub fn open_sled(path: &Path) -> Result<Db> {
+    let config = sled::Config::new().path(path).segment_size(SEGMENT_BYTES).cache_capacity(CACHE_BYTES);
     let (config, started) = (config.flush_every_ms(None), Instant::now());
     loop {
         match config.open() {
@@ -186,18 +191,23 @@ fn check_commit_point(found: CommitPoint, marked: Option<CommitPoint>) -> Result
     }
 }
 
-/// Reads every cell, and compares the result with the manifest.
-fn check_contents(tree: &CellTree, expected: ContentDigest) -> Result<KnownKeys> {
-    let (mut found, mut known_keys) = (ContentDigest::default(), KnownKeys::default());
+/// Reads every cell, and compares the result with the manifest. Returns the keys, and the size of all cells.
+fn check_contents(tree: &CellTree, expected: ContentDigest) -> Result<(KnownKeys, u64)> {
+    let (mut found, mut known_keys, mut bytes) = (ContentDigest::default(), KnownKeys::default(), 0);
     for cell in tree.range(&[HEAD], &[u8::MAX]) {
         let (name, cell) = cell?;
         found.replace(&name, None, Some(&cell));
         known_keys.set(&name, true);
+        bytes += size(&name, Some(&cell));
     }
     if found.cells != expected.cells {
         return damaged(format!("it should have {} values, and has {}", expected.cells, found.cells));
     }
-    if found == expected { Ok(known_keys) } else { damaged("its values do not match their digest".into()) }
+    if found == expected { Ok((known_keys, bytes)) } else { damaged("its values do not match their digest".into()) }
+}
+
+fn size(name: &[u8], cell: Option<&[u8]>) -> u64 {
+    cell.map_or(0, |cell| (name.len() + cell.len()) as u64)
 }
 
 fn damaged<T>(cause: String) -> Result<T> {

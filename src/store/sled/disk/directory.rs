@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, FileExt},
+    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -45,6 +45,15 @@ impl Directory {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// What tells the store's files from any others at the same paths. `None` if one of them is missing.
+    pub fn file_ids(&self) -> io::Result<Option<[u64; 2]>> {
+        let id = |name| self.path.join(name).metadata().map(|file| file.ino());
+        match id("witness").and_then(|_| Ok([id("lock")?, id("sled/db")?])) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            ids => ids.map(Some),
+        }
     }
 
     pub fn sled(&self) -> PathBuf {

@@ -4,6 +4,7 @@
 //! A *batch* is the transactions that are committed together, with one flush. [`database`] shows how.
 
 mod changes;
+mod compaction;
 mod database;
 mod directory;
 mod entry;
@@ -33,30 +34,53 @@ pub use entry::{Head, Read};
 use snapshot::LatestSnapshot;
 pub use snapshot::Snapshot;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 pub use transaction::Transaction;
 use writer::{Writer, WriterMessage};
 
-use crate::store::{Result, StoreError};
+use crate::store::{OpenError, Result, StoreError};
 
 /// Callers of `write` wait once this many transactions are queued.
 const QUEUE: usize = 1024;
+pub const OPENING: &str = "the store is still being checked";
 
 pub struct Disk {
     latest: Arc<LatestSnapshot>,
     queue: mpsc::Sender<WriterMessage>,
+    /// Cancelled once the writer has tried to open the store.
+    first_attempt: CancellationToken,
 }
 
 impl Disk {
     pub async fn open(directory: &Path) -> Result<Self> {
-        let directory = directory.to_owned();
-        let writer = blocking(move || Writer::open(&directory)).await?;
-        let latest = writer.latest();
-        let (queue, messages) = mpsc::channel(QUEUE);
+        let disk = Self::start(directory)?;
+        let Err(OpenError::Away(error) | OpenError::Mistake(error)) = disk.opened().await else { return Ok(disk) };
+        disk.close().await;
+        Err(error)
+    }
+
+    /// Returns at once, while the writer opens and checks the store.
+    pub fn start(directory: &Path) -> Result<Self> {
+        let latest = Arc::new(LatestSnapshot::new(Err(StoreError::Unavailable(OPENING.into()))));
+        let ((queue, messages), first_attempt) = (mpsc::channel(QUEUE), CancellationToken::new());
+        let (writer, attempt) = (Writer::new(directory, latest.clone()), first_attempt.clone().drop_guard());
         std::thread::Builder::new()
             .name("store-writer".into())
-            .spawn(move || writer.run(messages))
+            .spawn(move || writer.run(messages, attempt))
             .map_err(|error| StoreError::Unavailable(format!("the store's writer cannot start: {error}")))?;
-        Ok(Self { latest, queue })
+        Ok(Self { latest, queue, first_attempt })
+    }
+
+    pub async fn opened(&self) -> std::result::Result<(), OpenError> {
+        // sled passes an I/O error on as text only.
+        const DISK_FAULTS: [&str; 4] = ["No space left", "uota exceeded", "File too large", "Input/output error"];
+        self.first_attempt.cancelled().await;
+        self.latest.get().map(drop).map_err(|error| match &error {
+            StoreError::Unavailable(cause) if !DISK_FAULTS.iter().any(|fault| cause.contains(fault)) => {
+                OpenError::Mistake(error)
+            }
+            _ => OpenError::Away(error),
+        })
     }
 
     /// Whether a gate has ever used this directory.
@@ -94,7 +118,8 @@ impl Disk {
         change: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, outcome) = oneshot::channel();
-        self.queue.send(WriterMessage::write(change, reply)).await.map_err(|_| closed())?;
+        // If the writer has ended, the message is dropped, and with it `reply`.
+        drop(self.queue.send(WriterMessage::write(change, reply)).await);
         outcome.await.unwrap_or_else(|_| Err(self.latest.get().err().unwrap_or_else(closed)))
     }
 

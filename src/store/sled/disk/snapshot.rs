@@ -23,8 +23,8 @@ pub struct Snapshot {
 pub struct LatestSnapshot(ArcSwap<Result<Arc<Snapshot>>>);
 
 impl LatestSnapshot {
-    pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self(ArcSwap::from_pointee(Ok(snapshot)))
+    pub fn new(snapshot: Result<Arc<Snapshot>>) -> Self {
+        Self(ArcSwap::from_pointee(snapshot))
     }
 
     pub fn get(&self) -> Result<Arc<Snapshot>> {

@@ -48,7 +48,7 @@ async fn filled() -> tempfile::TempDir {
 
 /// Writes to sled behind the store's back.
 fn tamper(path: &Path, change: impl FnOnce(&sled::Tree)) {
-    let database = database::open_sled(&Directory::lock(path).unwrap()).unwrap();
+    let database = database::open_sled(&Directory::lock(path).unwrap().sled()).unwrap();
     change(&database);
     database.flush().unwrap();
 }
@@ -313,11 +313,11 @@ async fn a_store_that_fell_back_to_an_earlier_state_is_refused() {
 async fn damage_while_running_never_reads_as_absent() {
     let directory = filled().await;
     let database = Database::open(&Directory::lock(directory.path()).unwrap()).unwrap();
-    database.tree().remove(b"\x01k1").unwrap();
-    let mut flipped = database.tree().get(b"\x01k2").unwrap().unwrap().to_vec();
+    database.tree().0.remove(b"\x01k1").unwrap();
+    let mut flipped = database.tree().0.get(b"\x01k2").unwrap().unwrap().to_vec();
     flipped[9] ^= 1;
-    database.tree().insert(b"\x01k2", flipped).unwrap();
+    database.tree().0.insert(b"\x01k2", flipped).unwrap();
     let batch = Batch::default();
-    assert!(matches!(Transaction::new(&database, &batch).get(b"k1"), Err(StoreError::Damaged(_))));
+    assert!(matches!(Transaction::new(&database, &batch, None).get(b"k1"), Err(StoreError::Damaged(_))));
     assert!(matches!(database.snapshot().get(b"k2"), Err(StoreError::Damaged(_))));
 }

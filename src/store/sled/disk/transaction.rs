@@ -9,7 +9,7 @@ use super::{
     database::Database,
     entry::{self, CellRange, Read},
 };
-use crate::store::{Result, sled::to_array};
+use crate::store::{Result, Room, sled::to_array};
 
 /// The writes of the transactions that will be committed together.
 #[derive(Default)]
@@ -39,11 +39,21 @@ pub struct Transaction<'a> {
     database: &'a Database,
     batch: &'a Batch,
     writes: Changes,
+    room: Option<Room>,
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn new(database: &'a Database, batch: &'a Batch) -> Self {
-        Self { database, batch, writes: Changes::new() }
+    pub(super) fn new(database: &'a Database, batch: &'a Batch, room: Option<Room>) -> Self {
+        Self { database, batch, writes: Changes::new(), room }
+    }
+
+    pub fn room(&self) -> Option<Room> {
+        self.room
+    }
+
+    /// Call this before adding something that the store does not have to take.
+    pub fn require_room(&self) -> Result<()> {
+        self.room.map_or(Ok(()), Room::require)
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {

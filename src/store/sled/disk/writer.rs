@@ -1,21 +1,24 @@
 //! Group commit. One thread runs all waiting transactions, commits them as a batch, and only then tells their callers.
 
 use std::{
-    path::Path,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use bytesize::ByteSize;
 use tokio::sync::{
     mpsc::{Receiver, error::TryRecvError},
     oneshot,
 };
+use tokio_util::sync::DropGuard;
 
 use super::{
-    Transaction, closed, database::Database, directory::Directory, snapshot::LatestSnapshot, transaction::Batch,
-    without_panic,
+    Snapshot, Transaction, closed, compaction, database::Database, directory::Directory, snapshot::LatestSnapshot,
+    transaction::Batch, without_panic,
 };
-use crate::store::{Result, StoreError};
+use crate::store::{Result, Room, StoreError};
 
 const BATCH_TRANSACTIONS: usize = 512;
 const BATCH_BYTES: usize = 4 << 20;
@@ -23,6 +26,8 @@ const BATCH_BYTES: usize = 4 << 20;
 /// waits for `GATHER_TIME` to let the next batch fill.
 const BUSY_BATCH: usize = 3;
 const GATHER_TIME: Duration = Duration::from_millis(2);
+const WARNING_INTERVAL: Duration = Duration::from_secs(600);
+const COMPACTION_PAUSE: Duration = Duration::from_secs(10);
 const FIRST_REOPEN_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_REOPEN_PAUSE: Duration = Duration::from_secs(5);
 
@@ -51,32 +56,42 @@ impl WriterMessage {
 }
 
 pub struct Writer {
+    path: PathBuf,
     database: Option<Database>,
+    directory: Option<Directory>,
+    /// The files that were opened. `None` until the store has first been open.
+    file_ids: Option<[u64; 2]>,
     latest: Arc<LatestSnapshot>,
-    directory: Directory,
     next_batch_at: Instant,
+    next_compaction_at: Instant,
+    next_warning_at: Instant,
 }
 
 /// Tells the writer to stop. It holds the sender of a `Close` message, if that was the cause.
 struct Stop(Option<oneshot::Sender<()>>);
 
 impl Writer {
-    pub fn open(path: &Path) -> Result<Self> {
-        let directory = Directory::lock(path).map_err(|error| explain(path, error))?;
-        let database = open_database(&directory)?;
-        Ok(Self {
-            latest: Arc::new(LatestSnapshot::new(database.snapshot())),
-            database: Some(database),
-            directory,
-            next_batch_at: Instant::now(),
-        })
+    pub fn new(path: &Path, latest: Arc<LatestSnapshot>) -> Self {
+        let now = Instant::now();
+        Self {
+            path: path.to_owned(),
+            database: None,
+            directory: None,
+            file_ids: None,
+            latest,
+            next_batch_at: now,
+            next_compaction_at: now,
+            next_warning_at: now,
+        }
     }
 
-    pub fn latest(&self) -> Arc<LatestSnapshot> {
-        self.latest.clone()
-    }
-
-    pub fn run(mut self, mut messages: Receiver<WriterMessage>) {
+    pub fn run(mut self, mut messages: Receiver<WriterMessage>, first_attempt: DropGuard) {
+        if let Err(StoreError::Damaged(_)) = self.open() {
+            // This unlocks the directory, so that it can be salvaged while the gate serves the site.
+            drop(self);
+            return;
+        }
+        drop(first_attempt);
         let Stop(waiter) = loop {
             let stop =
                 if self.database.is_some() { self.write_batch(&mut messages) } else { self.reopen(&mut messages) };
@@ -89,11 +104,71 @@ impl Writer {
         drop(waiter);
     }
 
+    /// Shows readers the result, whichever it is.
+    fn open(&mut self) -> Result<()> {
+        let opened = self.check_files().and_then(|()| self.open_database().map_err(|error| explain(&self.path, error)));
+        self.show(opened.as_ref().map(Database::snapshot).map_err(Clone::clone));
+        self.database = Some(opened?);
+        Ok(())
+    }
+
+    fn open_database(&mut self) -> Result<Database> {
+        let directory = self.directory.take().map_or_else(|| Directory::lock(&self.path), Ok)?;
+        let directory = self.directory.insert(directory);
+        let database = without_panic(|| Database::open(directory)).inspect_err(|_| directory.drop_cached_pages())?;
+        self.file_ids = directory.file_ids()?;
+        Ok(database)
+    }
+
+    /// Open files can be written long after they were deleted, and the next start would know nothing of that.
+    fn check_files(&self) -> Result<()> {
+        match &self.directory {
+            Some(directory) if self.file_ids.is_some() && directory.file_ids()? != self.file_ids => {
+                Err(StoreError::Damaged(format!(
+                    "the files in {} were deleted or replaced under the running gate, so guarded writes are refused. \
+                     Before you restart it, save its keys with `oncegate store export --admin ADDRESS FILE`, and \
+                     import them afterwards",
+                    self.path.display()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The room on the volume, after a compaction if one is due.
+    fn make_room(&mut self) -> Option<Room> {
+        let (database, directory) = (self.database.as_ref()?, self.directory.as_ref()?);
+        let (room, now) = (Room::at(&self.path).ok()?, Instant::now());
+        if room.is_low() && now >= self.next_warning_at {
+            self.next_warning_at = now + WARNING_INTERVAL;
+            let (free, reserve) = (ByteSize(room.free), ByteSize(room.reserve()));
+            tracing::warn!("the store's volume has {free} left, and below {reserve} new keys are refused; grow it");
+        }
+        if now < self.next_compaction_at || !compaction::is_due(database, directory, room) {
+            return Some(room);
+        }
+        if let Err(error) = without_panic(|| compaction::replace_with_copy(database, directory)) {
+            tracing::warn!(%error, "the store could not be compacted");
+            compaction::remove_copy(directory).ok();
+        } else {
+            // Readers keep the old snapshot until the copy is open, and it stays right, since nothing is written.
+            self.file_ids = directory.file_ids().ok().flatten().or(self.file_ids);
+            self.drop_database();
+            match self.open() {
+                Ok(()) => tracing::info!("the store was compacted"),
+                Err(error) => tracing::error!(%error, "the store did not open after it was compacted"),
+            }
+        }
+        self.next_compaction_at = Instant::now() + COMPACTION_PAUSE;
+        Room::at(&self.path).ok()
+    }
+
     fn write_batch(&mut self, messages: &mut Receiver<WriterMessage>) -> Option<Stop> {
-        let database = self.database.as_ref()?;
         let (mut batch, mut completions, mut bytes) = (Batch::default(), Vec::new(), 0);
         let mut next = messages.blocking_recv();
         std::thread::sleep(self.next_batch_at.saturating_duration_since(Instant::now()));
+        let in_place = self.check_files();
+        let room = if in_place.is_ok() { self.make_room() } else { None };
         let stop = loop {
             let change = match next {
                 Some(WriterMessage::Write(change)) => change,
@@ -102,7 +177,7 @@ impl Writer {
                 None if completions.is_empty() => break Some(Stop(None)),
                 None => break None,
             };
-            let mut transaction = Transaction::new(database, &batch);
+            let mut transaction = Transaction::new(self.database.as_ref()?, &batch, room);
             completions.push(change(&mut transaction));
             let writes = transaction.into_writes();
             bytes += writes.values().flatten().map(|cell| cell.len()).sum::<usize>();
@@ -112,7 +187,7 @@ impl Writer {
         };
         self.next_batch_at =
             Instant::now() + if completions.len() >= BUSY_BATCH { GATHER_TIME } else { Duration::ZERO };
-        let committed = self.commit(batch);
+        let committed = in_place.and_then(|()| self.commit(batch));
         for complete in completions {
             complete(committed.clone());
         }
@@ -128,7 +203,7 @@ impl Writer {
             Err(error) => {
                 tracing::error!(%error, "a write to the store failed; it is closed until it can be opened again");
                 self.close(error.clone());
-                self.directory.drop_cached_pages();
+                self.directory.iter().for_each(Directory::drop_cached_pages);
             }
         }
         written
@@ -147,16 +222,9 @@ impl Writer {
             if last_try.elapsed() < pause {
                 continue;
             }
-            match open_database(&self.directory) {
-                Ok(database) => {
-                    tracing::info!("the store is open again");
-                    self.latest.set(Ok(database.snapshot()));
-                    self.database = Some(database);
-                }
-                Err(error) => {
-                    tracing::error!(%error, "the store is still closed");
-                    self.latest.set(Err(error));
-                }
+            match self.open() {
+                Ok(()) => tracing::info!("the store is open again"),
+                Err(error) => tracing::error!(%error, "the store is still closed"),
             }
             (pause, last_try) = (LONGEST_REOPEN_PAUSE.min(2 * pause), Instant::now());
         }
@@ -164,20 +232,19 @@ impl Writer {
     }
 
     fn close(&mut self, reason: StoreError) {
-        let database = self.database.take();
-        // sled syncs once more as it is dropped, and panics if that fails.
-        without_panic(|| {
-            self.latest.set(Err(reason));
-            drop(database);
-            Ok(())
-        })
-        .ok();
+        self.show(Err(reason));
+        self.drop_database();
     }
-}
 
-fn open_database(directory: &Directory) -> Result<Database> {
-    let opened = without_panic(|| Database::open(directory));
-    opened.inspect_err(|_| directory.drop_cached_pages()).map_err(|error| explain(directory.path(), error))
+    /// The old snapshot may be sled's last handle. sled syncs as that is dropped, and panics if the sync fails.
+    fn show(&self, snapshot: Result<Arc<Snapshot>>) {
+        catch_unwind(AssertUnwindSafe(|| self.latest.set(snapshot))).ok();
+    }
+
+    fn drop_database(&mut self) {
+        let database = self.database.take();
+        catch_unwind(AssertUnwindSafe(|| drop(database))).ok();
+    }
 }
 
 /// Adds the path, and what the operator can do, to an error from opening the store.
@@ -190,7 +257,7 @@ fn explain(path: &Path, error: StoreError) -> StoreError {
         StoreError::Damaged(cause) => StoreError::Damaged(format!(
             "the store in {path} is damaged: {cause}. Serving from it could create duplicates. Move it aside, then \
              restore a backup with `oncegate store import`, or import what `oncegate store export --salvage` can \
-             still read from it, or start empty. A key that the new store lacks is created again by a repeat, \
+             still read from it, or start empty, and restart the gate. A key that the new store lacks is created again by a repeat, \
              unless its route has a lookup with `before_create`"
         )),
     }
