@@ -11,7 +11,7 @@ mod path;
 
 pub use address::ResourceAddress;
 pub use content_type::ContentType;
-pub use form::Form;
+pub use form::{Form, MAX_FIELDS};
 pub use json::{Json, NoJson};
 pub use path::{FieldPath, PathStep};
 

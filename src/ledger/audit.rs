@@ -193,7 +193,7 @@ mod tests {
             b'd' => LookupResult::Unavailable(String::new()),
             _ => return None,
         };
-        let question = Question { purpose: Purpose::Show, viewer: Viewer::Gate };
+        let question = Question { purpose: Purpose::LookUpDone, viewer: Viewer::Gate };
         let drift = if letter == b'r' { Drift::Renamed } else { Drift::Unchanged };
         Some(Observation { question, asked_at: now, answered_at: now, result, drift })
     }

@@ -1,5 +1,5 @@
-//! What to do next with a request. Every decision to send, replay, hold or free a key is made here, or for a
-//! key that is done, in `done.rs`.
+//! What to do next with a request. Whether it is sent, replayed or held, or frees its key, is decided here, or for a
+//! key that is done, in `done.rs`. Expiry, a refused first send and an operator free keys in `transition.rs`.
 //!
 //! The engine calls [`decide`] in a loop, with the key's record and the evidence that it has gathered so far.
 

@@ -53,7 +53,7 @@ impl Situation<'_> {
     fn is_corroborated(&self, record: &KeyRecord, viewer: Viewer) -> Result<bool, Question> {
         let mut another_agrees = false;
         if record.can_look_up(self.policy) {
-            let listed = self.evidence.require(Purpose::Show, viewer)?;
+            let listed = self.evidence.require(Purpose::LookUpDone, viewer)?;
             if listed.is_found() {
                 return Ok(false);
             }
@@ -92,7 +92,7 @@ impl Situation<'_> {
         if !is_new_content || !can_prove {
             return Ok(false);
         }
-        let listed = self.evidence.require(Purpose::Show, viewer)?;
+        let listed = self.evidence.require(Purpose::LookUpDone, viewer)?;
         if !listed.is_empty() || self.trust.is_blind {
             return Ok(false);
         }
@@ -111,7 +111,7 @@ impl Situation<'_> {
         }
         let mut lookup_failure = None;
         if record.can_look_up(self.policy) {
-            match &self.evidence.require(Purpose::Show, self.caller())?.result {
+            match &self.evidence.require(Purpose::LookUpDone, self.caller())?.result {
                 LookupResult::Found(resource) => {
                     let change = record.recover(record.last_send.attempt, resource.clone(), self.caller(), self.now);
                     return Ok(match change {

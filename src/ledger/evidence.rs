@@ -17,7 +17,7 @@ pub enum Purpose {
     /// The key is unknown. Did the last send make the resource?
     Recover,
     /// The key is done. What does its lookup show now?
-    Show,
+    LookUpDone,
     /// The key is done. Does the resource with its id still exist?
     Recheck,
     /// The key is done. What is at the address that the CMS gave for its resource?

@@ -43,7 +43,7 @@ impl Trust {
 
 impl Unknown {
     /// The state once the lookup `seen` is taken into account. A stall stops the clock, and an empty lookup starts it.
-    pub(super) fn after(&self, seen: &Observation, policy: &Policy, trust: &Trust) -> Self {
+    pub(super) fn with_observation(&self, seen: &Observation, policy: &Policy, trust: &Trust) -> Self {
         let mut next = self.clone();
         if seen.shows_stall(policy) {
             next.stalled_at = next.stalled_at.max(Some(seen.answered_at));
@@ -146,7 +146,7 @@ impl KeyRecord {
             return Err(Hold::for_operator(HoldReason::NoLookup));
         };
         // A CMS that has stalled may hold the write in a queue for any time, so only time in which it answered counts.
-        let empty_since = unknown.after(seen, policy, trust).empty_since.unwrap_or(unknown.settle_from);
+        let empty_since = unknown.with_observation(seen, policy, trust).empty_since.unwrap_or(unknown.settle_from);
         let settled_at = unknown.settle_from.max(empty_since) + policy.settle;
         let is_early = seen.asked_at < settled_at;
         let while_settling = is_early.then(|| settled_at.since(now).clamp(SOON, LONGEST_WAIT_WHILE_SETTLING));

@@ -161,7 +161,7 @@ fn an_empty_lookup_is_evidence_only_when_late_enough_and_seen_by_the_sender() {
 #[test]
 fn the_gates_own_credentials_give_no_caller_an_answer() {
     let done = put(lost().recover(AttemptId([1; 8]), resource(), Viewer::Gate, at(30)));
-    assert_eq!(first_decision(&done, ALICE, &policy(), NEVER, 31), ask(Purpose::Show, ALICE));
+    assert_eq!(first_decision(&done, ALICE, &policy(), NEVER, 31), ask(Purpose::LookUpDone, ALICE));
 
     let hers = put(done.recover(AttemptId([1; 8]), resource(), Viewer::Caller(ALICE), at(32)));
     assert!(matches!(first_decision(&hers, ALICE, &policy(), NEVER, 33), Decision::Replay(_)));
@@ -177,7 +177,7 @@ fn a_recheck_is_due_after_a_while_or_a_delete() {
     assert!(matches!(first_decision(&done, ALICE, &policy, NEVER, 39), Decision::Replay(_)));
     assert_eq!(first_decision(&done, ALICE, &policy, NEVER, 41), ask(Purpose::Recheck, ALICE));
     assert_eq!(first_decision(&done, ALICE, &policy, Some(at(31)), 32), ask(Purpose::Recheck, ALICE));
-    assert_eq!(first_decision(&done, BOB, &policy, NEVER, 41), ask(Purpose::Show, BOB));
+    assert_eq!(first_decision(&done, BOB, &policy, NEVER, 41), ask(Purpose::LookUpDone, BOB));
 }
 
 #[test]

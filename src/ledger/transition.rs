@@ -189,7 +189,9 @@ impl KeyRecord {
             (State::Done(done), Purpose::Recheck) if seen.is_found() && seen.asked_at > done.confirmed_at => {
                 State::Done(Done { confirmed_at: seen.asked_at, ..done.clone() })
             }
-            (State::Unknown(unknown), Purpose::Recover) => State::Unknown(unknown.after(seen, policy, trust)),
+            (State::Unknown(unknown), Purpose::Recover) => {
+                State::Unknown(unknown.with_observation(seen, policy, trust))
+            }
             _ => return Change::Keep,
         };
         if self.last_send.attempt != attempt || state == self.state {

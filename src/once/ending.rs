@@ -94,7 +94,12 @@ impl Engine {
     }
 
     async fn add_predecessor(&self, key: Key, id: Option<String>) -> Result<()> {
-        let known = self.predecessors(key).await?.filter(|ids| ids.len() < MOST_PREDECESSORS);
+        let known = self.predecessors(key).await?;
+        // Repeats that end one life side by side all get here.
+        if known.iter().flatten().any(|known| Some(known) == id.as_ref()) {
+            return Ok(());
+        }
+        let known = known.filter(|ids| ids.len() < MOST_PREDECESSORS);
         let ids = known.zip(id).map(|(ids, id)| [ids, vec![id]].concat());
         timed_store("write", self.records.store.set_meta(&predecessors_name(key), &serde_json::json!(ids).to_string()))
             .await

@@ -50,6 +50,7 @@ impl Engine {
             location.header_record = self.records.get(header_key).await?;
             if let Some(key) = self.write_of_header(header_key, location.header_record.as_ref()).await?
                 && key != request.key()
+                && request.identity.former.is_none_or(|(former, _)| former != key)
             {
                 return Ok(Location { has_other_alias: true, ..Location::of(key) });
             }
@@ -62,7 +63,7 @@ impl Engine {
         }
         for key in earlier_keys {
             if self.unexpired(key).await?.is_some() {
-                return Ok(Location::of(key));
+                return Ok(Location { key, ..location });
             }
         }
         if let Some((key, fingerprint)) = request.identity.former.filter(|(key, _)| *key != request.key())
@@ -71,7 +72,7 @@ impl Engine {
             // A key that left out a field which is read now may be another request's.
             let has_same_names = request.request.is_converted || record.metadata.stand_in;
             if has_same_names || record.last_send.fingerprint == fingerprint {
-                return Ok(Location::of(key));
+                return Ok(Location { key, ..location });
             }
         }
         Ok(location)

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use memchr::memmem;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use crate::random::random;
+use crate::{document::MAX_FIELDS, random::random};
 
 /// A smaller file stays in the skeleton.
 const SMALLEST_SPOOLED: usize = 64 << 10;
@@ -46,6 +46,7 @@ pub struct Spooler {
     /// What has arrived, and is in neither the skeleton nor the file yet.
     pending: Vec<u8>,
     place: Place,
+    parts: usize,
 }
 
 enum Place {
@@ -99,6 +100,7 @@ impl Spooler {
             skeleton: Vec::new(),
             delimiter: boundary.map(|boundary| [b"\n--", boundary].concat()),
             pending: Vec::new(),
+            parts: 0,
             // The first delimiter has no line break before it, so it counts among the first part's headers.
             place: if boundary.is_some() { Place::Headers } else { Place::File },
         }
@@ -110,8 +112,11 @@ impl Spooler {
     }
 
     pub fn push(&mut self, chunk: &[u8]) -> io::Result<()> {
-        self.pending.extend_from_slice(chunk);
-        while self.advance()? {}
+        // Each step moves what is pending, so that is kept short however large the chunk is.
+        for piece in chunk.chunks(SMALLEST_SPOOLED) {
+            self.pending.extend_from_slice(piece);
+            while self.advance()? {}
+        }
         Ok(())
     }
 
@@ -124,12 +129,19 @@ impl Spooler {
 
     /// Moves on to the next place in the body, and says whether it got there.
     fn advance(&mut self) -> io::Result<bool> {
+        // Nothing that is this long, or has this many parts, is a form that can be read. It only has to reach its limit.
+        if matches!(self.place, Place::Headers)
+            && (self.parts > MAX_FIELDS || self.pending.len() > 2 * SMALLEST_SPOOLED)
+        {
+            (self.delimiter, self.place) = (None, Place::Text);
+        }
         if let Place::Headers = self.place {
             let blank_lines = [&b"\n\r\n"[..], b"\n\n"].into_iter();
             let ends = blank_lines.filter_map(|blank| Some(memmem::find(&self.pending, blank)? + blank.len()));
             let Some(end) = ends.min() else { return Ok(false) };
             let is_file = memmem::find(&self.pending[..end].to_ascii_lowercase(), b"filename=").is_some();
             self.skeleton.extend(self.pending.drain(..end));
+            self.parts += 1;
             self.place = if is_file { Place::File } else { Place::Text };
             return Ok(true);
         }

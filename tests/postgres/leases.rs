@@ -60,8 +60,7 @@ async fn a_gate_frozen_between_claim_and_send_does_not_send_when_it_wakes() {
     stall.release().await;
     until_there_is(other.store(), UNKNOWN_KEY).await;
 
-    // What an operator's release does, after seeing no record in the CMS.
-    other.store().sql().await.batch_execute("DELETE FROM oncegate_keys").await.unwrap();
+    other.run(&["keys", "release", "hello", "--admin", &other.admin_address().to_string()]).await.assert_exit(0);
     other.send(article("hello")).await.assert_outcome(201, "created");
     frozen.signal("CONT").await;
     first.await.unwrap().assert_problem(503, "store_unavailable");

@@ -132,7 +132,7 @@ impl Engine {
         let ask = async |purpose| self.observe(subject.query(), Question { purpose, viewer: subject.viewer }).await;
         let mut round = AuditRound::default();
         if subject.target(Audited::Lookup).is_some() {
-            round.lookup = Some(ask(Purpose::Show).await);
+            round.lookup = Some(ask(Purpose::LookUpDone).await);
         }
         if subject.target(Audited::Recheck).is_some() {
             round.recheck = Some(ask(Purpose::Recheck).await);

@@ -1,7 +1,7 @@
 //! Notices that the database was emptied under a running gate. Every repeat would then be created again.
 //!
 //! Gates empty it too, by expiry and by freeing keys. So a gate remembers one key that it has seen, and whoever frees
-//! a key before its time leaves a note.
+//! one of the last few keys before its time leaves a note.
 
 use std::{sync::Mutex, time::Duration};
 
@@ -17,6 +17,7 @@ pub const FREE: &str = "
     noted AS (
         INSERT INTO oncegate_notes SELECT 'freed_at', convert_to($3, 'UTF8') FROM gone
         WHERE state <> 'in_flight' AND (expires_at IS NULL OR expires_at > now())
+            AND (SELECT key FROM oncegate_keys ORDER BY key OFFSET 64 LIMIT 1) IS NULL
         ON CONFLICT (name) DO UPDATE SET value = excluded.value
     )
     SELECT FROM gone";

@@ -128,6 +128,9 @@ impl InboxStore for SledStore {
     }
 
     async fn expire_inbox(&self, limit: usize) -> Result<u64> {
+        if !self.has_room_to_delete() {
+            return Ok(0);
+        }
         let expire = move |transaction: &mut Transaction| {
             let (now, mut count) = (time_bytes(system_time()), 0);
             let soonest = transaction.scan(&Table::InboxByExpiry.key(&[]), None, limit)?;

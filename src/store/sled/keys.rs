@@ -10,8 +10,8 @@ use super::{
     to_array, to_text,
 };
 use crate::{
-    ledger::{Key, KeyRecord, StateName, Version},
-    store::{KeyCounts, KeyFilter, KeyStore, LeaseStore, Result, StoreError, record},
+    ledger::{Key, KeyRecord, StateName, Timestamp, Version},
+    store::{KeyCounts, KeyFilter, KeyStore, LeaseStore, Result, Room, StoreError, record},
 };
 
 /// A long listing takes a new snapshot after this many records, so that old values do not stay in memory.
@@ -83,6 +83,12 @@ impl KeyStore for SledStore {
     }
 
     async fn expired(&self, limit: usize) -> Result<Vec<Key>> {
+        if let Some(room) = Room::at(&self.path).ok().filter(|room| room.is_low()) {
+            self.reclaim_space(room).await?;
+            if !self.has_room_to_delete() {
+                return Ok(Vec::new());
+            }
+        }
         let now = time_bytes(self.now());
         let soonest =
             self.disk.read_blocking(move |snapshot| snapshot.scan(&Table::KeysByExpiry.key(&[]), None, limit));
@@ -105,6 +111,38 @@ impl KeyStore for SledStore {
             Ok(counts)
         })
     }
+}
+
+pub(super) fn count_expired(source: &impl Read, now: Timestamp) -> Result<u64> {
+    let (mut count, mut after) = (0, None);
+    while let due @ [.., last] = &expired_after(source, after.as_deref(), now)?[..] {
+        (count, after) = (count + due.len() as u64, Some(last.clone()));
+    }
+    Ok(count)
+}
+
+/// An unknown key is left for the engine, which reports its expiry.
+pub(super) fn remove_expired(transaction: &mut Transaction, now: Timestamp) -> Result<()> {
+    let mut after = None;
+    while let due @ [.., last] = &expired_after(transaction, after.as_deref(), now)?[..] {
+        for index_key in due {
+            let key = key_in_index(index_key)?;
+            if let Some(record) = load(transaction, key)?.filter(|record| record.done().is_some()) {
+                IndexKeys::of(key, &record).remove(transaction)?;
+                transaction.delete(&Table::Keys.key(&[&key.0]))?;
+            }
+            transaction.forget_reads();
+        }
+        after = Some(last.clone());
+    }
+    Ok(())
+}
+
+/// One page of the expiry index.
+fn expired_after(source: &impl Read, after: Option<&[u8]>, now: Timestamp) -> Result<Vec<Vec<u8>>> {
+    let index_keys =
+        source.scan(&Table::KeysByExpiry.key(&[]), after, PAGE)?.into_iter().map(|(index_key, _)| index_key);
+    Ok(index_keys.take_while(|index_key| index_key.get(1..9) <= Some(&time_bytes(now))).collect())
 }
 
 fn page(

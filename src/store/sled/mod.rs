@@ -3,9 +3,15 @@
 mod disk;
 mod inbox;
 pub(super) mod keys;
+mod reclaim;
 mod table;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Instant,
+};
 
 use arc_swap::ArcSwapOption;
 use async_trait::async_trait;
@@ -21,23 +27,31 @@ use crate::{
 
 pub struct SledStore {
     disk: Disk,
+    path: PathBuf,
+    next_reclaim_at: Mutex<Instant>,
     lease: LeaseId,
     caller_secret: ArcSwapOption<[u8; 32]>,
 }
 
 impl SledStore {
     pub async fn open(directory: &Path) -> Result<Self> {
-        let store = Self::on(Disk::open(directory).await?);
+        let store = Self::on(Disk::open(directory).await?, directory);
         store.load_caller_secret().await?;
         Ok(store)
     }
 
     pub fn start(directory: &Path) -> Result<Self> {
-        Disk::start(directory).map(Self::on)
+        Ok(Self::on(Disk::start(directory)?, directory))
     }
 
-    fn on(disk: Disk) -> Self {
-        Self { disk, lease: LeaseId(random()), caller_secret: ArcSwapOption::empty() }
+    fn on(disk: Disk, path: &Path) -> Self {
+        Self {
+            disk,
+            path: path.to_owned(),
+            next_reclaim_at: Instant::now().into(),
+            lease: LeaseId(random()),
+            caller_secret: ArcSwapOption::empty(),
+        }
     }
 
     /// A new store gets its secret here.

@@ -155,9 +155,9 @@ async fn a_deleted_post_can_be_created_again_and_a_renamed_one_is_not() {
             rig.send(&by("admin", delete(&format!("{path}/{id}{way}")))).await.assert_status(200);
             id = rig.send(&create).await.assert_outcome(201, "created").json()["id"].clone();
         }
-        direct(rig.create(&format!("{path}/{id}"), json!({ "slug": "%-renamed" }))).await.assert_status(200);
-        // Any DELETE makes the next repeat ask again.
-        rig.send(&by("admin", delete(&format!("{path}/99999999")))).await.assert_status(404);
+        direct(rig.create(&format!("{path}/{id}"), json!({ "slug": "%-renamed", "content": null })))
+            .await
+            .assert_status(200);
         rig.send(&create).await.assert_outcome(201, "replayed");
         assert_eq!(rig.records(path).await.len(), before + 1);
     }

@@ -1,11 +1,11 @@
-//! Gives space back to a volume that is running out. sled reuses its file, but hardly ever shrinks it.
+//! Commits a batch by copying the whole store, which gives space back to a volume that is running out.
 //!
-//! The cells are copied to a new sled database, which then changes places with the old one in a single step.
+//! sled reuses its file, but hardly ever shrinks it, and even its deletions make it grow. So the cells that remain after
+//! the batch go to a new sled database, which then changes places with the old one in a single step.
 
 use std::{
     fs::{self, File},
     io::{self, ErrorKind},
-    os::unix::fs::MetadataExt,
     path::PathBuf,
 };
 
@@ -15,34 +15,44 @@ use super::{
     Changes,
     database::{Database, open_sled},
     directory::Directory,
+    entry::HEAD,
+    manifest::{CommitPoint, ContentDigest, Manifest},
     tree::CellTree,
 };
-use crate::store::{Result, Room};
+use crate::store::{Result, StoreError};
 
-/// A copy takes up to this many times the size of its cells, since sled rewrites a page as it fills.
-const COPY_FACTOR: u64 = 6;
-const CELLS_PER_FLUSH: usize = 1024;
-
-/// Whether the volume is running out, a copy would fit, and it would take half the space or less.
-pub fn is_due(database: &Database, directory: &Directory, room: Room) -> bool {
-    let copy = database.bytes * COPY_FACTOR + room.reserve() / 8;
-    let used = || directory.sled().join("db").metadata().map_or(0, |file| file.blocks() * 512);
-    room.is_low() && copy < room.free && 2 * copy < used()
-}
+const CELLS_PER_FLUSH: u64 = 1024;
 
 /// Once this has succeeded, `database` is no longer the store, and must take no write.
-pub fn replace_with_copy(database: &Database, directory: &Directory) -> Result<()> {
+pub fn replace_with_copy(database: &Database, changes: &Changes, directory: &Directory) -> Result<()> {
+    remove_copy(directory)?;
     let path = copy_path(directory);
     let sled = open_sled(&path)?;
-    let copy = CellTree((*sled).clone());
-    let mut cells = database.tree().range(&[], &[u8::MAX]).peekable();
-    while cells.peek().is_some() {
-        for cell in cells.by_ref().take(CELLS_PER_FLUSH) {
-            let (name, cell) = cell?;
-            copy.apply(&Changes::from([(name.to_vec(), Some(cell))]))?;
+    let (copy, before) = (CellTree((*sled).clone()), database.manifest());
+    let (mut read, mut contents) = (ContentDigest::default(), ContentDigest::default());
+    let mut write = |name: &[u8], cell: sled::IVec| -> Result<()> {
+        contents.replace(name, None, Some(&cell));
+        copy.apply(&Changes::from([(name.to_vec(), Some(cell))]))?;
+        if contents.cells % CELLS_PER_FLUSH == 0 {
+            sled.flush()?;
         }
-        sled.flush()?;
+        Ok(())
+    };
+    for cell in database.tree().range(&[HEAD], &[u8::MAX]) {
+        let (name, cell) = cell?;
+        read.replace(&name, None, Some(&cell));
+        if !changes.contains_key(&*name) {
+            write(&name, cell)?;
+        }
     }
+    if read != before.contents {
+        return Err(StoreError::Damaged("its values do not match their digest".into()));
+    }
+    for (name, cell) in changes {
+        cell.iter().try_for_each(|cell| write(name, cell.clone()))?;
+    }
+    Manifest { point: CommitPoint { batch: before.point.batch + 1, ..before.point }, contents }.write(&sled)?;
+    sled.flush()?;
     drop((copy, sled));
     for file in fs::read_dir(&path)? {
         File::open(file?.path())?.sync_all()?;

@@ -133,6 +133,10 @@ impl Database {
         Ok(())
     }
 
+    pub fn manifest(&self) -> Manifest {
+        self.manifest
+    }
+
     pub fn tree(&self) -> &CellTree {
         &self.tree
     }

@@ -1,6 +1,6 @@
 //! Reads and writes that take effect together or not at all.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use sled::IVec;
 
@@ -17,11 +17,13 @@ pub struct Batch {
     pub writes: Changes,
     /// A cache of cells as they were before the batch. Most are read twice, the second time by the commit.
     originals: RefCell<Changes>,
+    /// The batch is committed by [`compaction`](super::compaction).
+    pub is_by_copy: Cell<bool>,
 }
 
 impl Batch {
     pub fn of(writes: Changes) -> Self {
-        Self { writes, originals: RefCell::default() }
+        Self { writes, ..Self::default() }
     }
 
     /// The cell as it was before the batch.
@@ -49,6 +51,19 @@ impl<'a> Transaction<'a> {
 
     pub fn room(&self) -> Option<Room> {
         self.room
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.database.bytes
+    }
+
+    pub fn commit_by_copy(&self) {
+        self.batch.is_by_copy.set(true);
+    }
+
+    /// Keeps a transaction that reads much of the store from holding all of it in memory.
+    pub fn forget_reads(&self) {
+        self.batch.originals.borrow_mut().clear();
     }
 
     /// Call this before adding something that the store does not have to take.

@@ -27,7 +27,6 @@ const BATCH_BYTES: usize = 4 << 20;
 const BUSY_BATCH: usize = 3;
 const GATHER_TIME: Duration = Duration::from_millis(2);
 const WARNING_INTERVAL: Duration = Duration::from_secs(600);
-const COMPACTION_PAUSE: Duration = Duration::from_secs(10);
 const FIRST_REOPEN_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_REOPEN_PAUSE: Duration = Duration::from_secs(5);
 
@@ -63,7 +62,6 @@ pub struct Writer {
     file_ids: Option<[u64; 2]>,
     latest: Arc<LatestSnapshot>,
     next_batch_at: Instant,
-    next_compaction_at: Instant,
     next_warning_at: Instant,
 }
 
@@ -80,7 +78,6 @@ impl Writer {
             file_ids: None,
             latest,
             next_batch_at: now,
-            next_compaction_at: now,
             next_warning_at: now,
         }
     }
@@ -135,32 +132,25 @@ impl Writer {
         }
     }
 
-    /// The room on the volume, after a compaction if one is due.
-    fn make_room(&mut self) -> Option<Room> {
-        let (database, directory) = (self.database.as_ref()?, self.directory.as_ref()?);
+    fn measure_room(&mut self) -> Option<Room> {
         let (room, now) = (Room::at(&self.path).ok()?, Instant::now());
         if room.is_low() && now >= self.next_warning_at {
             self.next_warning_at = now + WARNING_INTERVAL;
             let (free, reserve) = (ByteSize(room.free), ByteSize(room.reserve()));
             tracing::warn!("the store's volume has {free} left, and below {reserve} new keys are refused; grow it");
         }
-        if now < self.next_compaction_at || !compaction::is_due(database, directory, room) {
-            return Some(room);
-        }
-        if let Err(error) = without_panic(|| compaction::replace_with_copy(database, directory)) {
-            tracing::warn!(%error, "the store could not be compacted");
-            compaction::remove_copy(directory).ok();
-        } else {
-            // Readers keep the old snapshot until the copy is open, and it stays right, since nothing is written.
-            self.file_ids = directory.file_ids().ok().flatten().or(self.file_ids);
-            self.drop_database();
-            match self.open() {
-                Ok(()) => tracing::info!("the store was compacted"),
-                Err(error) => tracing::error!(%error, "the store did not open after it was compacted"),
-            }
-        }
-        self.next_compaction_at = Instant::now() + COMPACTION_PAUSE;
-        Room::at(&self.path).ok()
+        Some(room)
+    }
+
+    /// If the copy fails, the store stays open and as it was.
+    fn commit_by_copy(&mut self, batch: &Batch) -> Result<()> {
+        let (database, directory) = self.database.as_ref().zip(self.directory.as_ref()).ok_or_else(closed)?;
+        without_panic(|| compaction::replace_with_copy(database, &batch.writes, directory))
+            .inspect_err(|_| drop(compaction::remove_copy(directory)))?;
+        // Readers keep the old snapshot until the copy is open.
+        self.file_ids = directory.file_ids().ok().flatten().or(self.file_ids);
+        self.drop_database();
+        self.open().inspect(|()| tracing::info!("the store was rewritten, to give space back to its volume"))
     }
 
     fn write_batch(&mut self, messages: &mut Receiver<WriterMessage>) -> Option<Stop> {
@@ -168,7 +158,7 @@ impl Writer {
         let mut next = messages.blocking_recv();
         std::thread::sleep(self.next_batch_at.saturating_duration_since(Instant::now()));
         let in_place = self.check_files();
-        let room = if in_place.is_ok() { self.make_room() } else { None };
+        let room = if in_place.is_ok() { self.measure_room() } else { None };
         let stop = loop {
             let change = match next {
                 Some(WriterMessage::Write(change)) => change,
@@ -196,6 +186,9 @@ impl Writer {
 
     /// Commits the batch and shows it to readers, or closes the store if that fails.
     fn commit(&mut self, batch: Batch) -> Result<()> {
+        if batch.is_by_copy.get() {
+            return self.commit_by_copy(&batch);
+        }
         let database = self.database.as_mut().ok_or_else(closed)?;
         let written = without_panic(|| database.commit(batch));
         match &written {
