@@ -1,15 +1,18 @@
 #!/usr/bin/env bash
-# Lints the workflows and every shell script, and checks the dependencies' licences, bans and sources.
+# Lints the workflows and every script, and checks the dependencies' licences, bans and sources.
 # The advisory check needs to fetch its database, so the GitHub workflow runs that one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . .ci/lib/tools.sh
-need_conda linters actionlint=1.7 cargo-deny=0.19 shellcheck
+need_conda linters actionlint=1.7 biome=2.4 cargo-deny=0.19 ruff shellcheck
 
 step "actionlint"
 actionlint .github/workflows/*.yml
 step "shellcheck"
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck -x
+step "ruff and biome"
+git ls-files -z '*.py' | xargs -0 ruff check --no-cache
+git ls-files -z '*.cjs' '*.mjs' | xargs -0 biome lint --error-on-warnings
 step "luacheck"
 need_apt lua-check
 luacheck --no-color benches

@@ -28,6 +28,7 @@ routes:
               categories.*: "{param.categories.*}"
             also_absent: # a search plugin may hide the marker, so the slug must be free too
               - "/{path.site|''}/?rest_route=/wp/v2/${each.type}&slug[]={alias|key}${each.parent}&status=any&context=edit"
+            newest: null
             # Before a create the gate still asks by slug, which is fast, and finds posts that have no marker.
             existing:
               get: "/{path.site|''}/?rest_route=/wp/v2/${each.type}&slug[]={alias}${each.parent}&status=any&context=edit"
@@ -46,8 +47,7 @@ routes:
             get: *search
             match: { content.raw: { contains: "{key}" } }
             verify: *is_whole
-            reply: record
-            total_header: x-wp-total
+            newest: null
             before_create: false # after its hour, the same request is meant to make another post
 
   # A page has no tags or categories.

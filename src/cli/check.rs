@@ -89,6 +89,9 @@ async fn run_live_checks(config: Arc<Config>, headers: &HeaderFlags) -> Result {
         let Some(once) = route.once() else { continue };
         let has_credentials = once.policy.has_own_credentials || !headers.is_empty();
         let result = match lookups.try_lookup(once, &head).await {
+            None if once.lookup.is_some() => {
+                CheckResult::Inconclusive("it depends on a real request, so it was not tried".into())
+            }
             None => CheckResult::Inconclusive("there is none, so a lost answer waits for an operator".into()),
             Some((target, result)) => check_lookup(&target, result, has_credentials),
         };
@@ -156,16 +159,16 @@ fn check_lookup<T>(target: &str, result: LookupResult<T>, has_credentials: bool)
     let may_need_credentials = |why: &str| ["400", "401", "403"].iter().any(|status| why.contains(status));
     match result {
         LookupResult::Empty => {
-            CheckResult::Passed(format!("GET {target} shows nothing for a made-up record, as it should"))
+            CheckResult::Passed(format!("{target} shows nothing for a made-up record, as it should"))
         }
         LookupResult::Unclear(why) if !has_credentials && may_need_credentials(&why) => {
             CheckResult::Inconclusive(format!("{why}; to try it with credentials, add -H 'Authorization: ...'"))
         }
         LookupResult::Found(_) => {
-            CheckResult::Failed(format!("GET {target} shows a record that does not exist; check `match`"))
+            CheckResult::Failed(format!("{target} shows a record that does not exist; check `match`"))
         }
         LookupResult::Taken(why) | LookupResult::Unclear(why) | LookupResult::Unavailable(why) => {
-            CheckResult::Failed(format!("GET {target} should show nothing for a made-up record, but {why}"))
+            CheckResult::Failed(format!("{target} should show nothing for a made-up record, but {why}"))
         }
     }
 }

@@ -68,6 +68,8 @@ pub fn run(args: &Args) -> Result {
         Some(matched) => match &matched.route.clone().action {
             Action::Once(plan) => explanation.add_once(&config, matched.captures, plan, request),
             Action::Webhook(webhook) => explanation.add_webhook(&matched, webhook, &request),
+            Action::Pass => explanation.add("action", "passed through unguarded"),
+            Action::Batch(_) => explanation.add("action", "each item is guarded as if it had come alone"),
             Action::Retry(retry) => {
                 explanation.add("action", format!("sent up to {} times, until the CMS answers", retry.attempts))
             }
@@ -123,6 +125,9 @@ fn describe(check: &Check) -> String {
         Compare::Contains => ("contains", " and "),
         Compare::Slug => ("has the letters and digits", " and "),
         Compare::Html => ("has the words, links and images", " and "),
+        Compare::Text => ("has the words", " and "),
+        Compare::Content => ("has the words and the paths of the links and images", " and "),
+        Compare::File => ("has a file name with", " and "),
         Compare::AnyOf => ("is", " or "),
     };
     let show = |text: &String| if text.starts_with("blake3:") { "(a long text)".into() } else { format!("`{text}`") };
@@ -172,7 +177,9 @@ impl Explanation {
             if identity.stand_in { "the Idempotency-Key header".into() } else { plan.key.alias.to_string() };
         self.add("alias_from", alias_from);
         self.add("fingerprint", identity.fingerprint.to_string());
-        let credentials = Credentials::of(&request.head, plan.key.caller_headers.as_deref()).names();
+        let credentials = Credentials::of(&request.head, plan.key.caller_headers.as_deref())
+            .with_fields(&request, &plan.key.credentials)
+            .names();
         if credentials.is_empty() {
             self.add("warning", "no credential counted, so any caller without one would be given this result");
         }
@@ -187,7 +194,8 @@ impl Explanation {
             self.add("stamp", format!("{} is {state}", stamp.field));
         }
         let settle = humantime::format_duration(policy.settle);
-        let after_lost_answer = match guarded.lookup() {
+        let newest = guarded.among_newest().filter(|_| !guarded.lookup().is_some_and(|lookup| lookup.conclusive));
+        let after_lost_answer = match newest.or(guarded.lookup()) {
             None if policy.destination_deduplicates => "a repeat is sent again, since the CMS deduplicates".into(),
             None => "nothing can be looked up, so the key waits for an operator".into(),
             Some(_) if policy.destination_deduplicates => "looked up; if not found, a repeat is sent again".into(),
@@ -199,7 +207,7 @@ impl Explanation {
             }
             Some(_) => format!("looked up; if not found {settle} later, a repeat is sent again"),
         };
-        self.add("lookup", guarded.lookup().map(|lookup| format!("GET {}", lookup.get)));
+        self.add("lookup", guarded.lookup().and_then(|lookup| guarded.describe(lookup)));
         if let (Some(plan), Some(lookup)) = (&guarded.plan.lookup, guarded.lookup()) {
             self.add("match", comparisons(&plan.query.matches, &lookup.matches));
             self.add("verify", comparisons(&plan.query.verify, &lookup.verify));
@@ -210,8 +218,13 @@ impl Explanation {
                 self.add("existing_verify", comparisons(&query.verify, &existing.verify));
             }
         }
+        if let Some((query, newest)) = guarded.plan.lookup.as_ref().and_then(|plan| plan.newest.as_ref()).zip(newest) {
+            self.add("newest", guarded.describe(newest));
+            self.add("newest_match", comparisons(&query.matches, &newest.matches));
+            self.add("newest_verify", comparisons(&query.verify, &newest.verify));
+        }
         self.add("after_lost_answer", after_lost_answer);
-        if let Some(doubt) = guarded.lookup().and_then(|lookup| lookup.doubt.clone()) {
+        if let Some(doubt) = newest.or(guarded.lookup()).and_then(|lookup| lookup.doubt.clone()) {
             self.add("no_proof_because", doubt);
         }
     }

@@ -17,6 +17,9 @@ pub struct RouteCoverage {
     /// The name that the route's keys are stored under, if it is a `once` route.
     pub key_name: Option<String>,
     requests: Vec<RequestSet>,
+    /// The routes whose keys this one still meets.
+    #[serde(skip)]
+    takes_over: Vec<String>,
 }
 
 /// The requests that a rule takes with one of its methods and one of its paths.
@@ -48,6 +51,7 @@ impl RouteTable {
             name: route.name.clone(),
             key_name: route.once().map(|plan| plan.key_name.clone()),
             requests: if route.name == KEYED_ROUTE { keyed_writes() } else { RequestSet::of_rules(&route.rules) },
+            takes_over: route.takes_over.clone(),
         });
         Self(routes.collect())
     }
@@ -56,7 +60,7 @@ impl RouteTable {
     pub fn moves_to<'a>(&'a self, new: &'a Self) -> Vec<(&'a RouteCoverage, &'a RouteCoverage)> {
         let mut moves = Vec::new();
         for (from_index, from) in self.0.iter().enumerate().filter(|(_, from)| from.key_name.is_some()) {
-            for (to_index, to) in new.0.iter().enumerate().filter(|(_, to)| to.key_name != from.key_name) {
+            for (to_index, to) in new.0.iter().enumerate().filter(|(_, to)| !to.meets_keys_of(from)) {
                 let earlier = || self.0[..from_index].iter().chain(&new.0[..to_index]).flat_map(|it| &it.requests);
                 let pairs = from.requests.iter().flat_map(|own| to.requests.iter().map(move |other| (own, other)));
                 let mut shared = pairs.filter_map(|(own, other)| own.intersection(other));
@@ -66,6 +70,12 @@ impl RouteTable {
             }
         }
         moves
+    }
+}
+
+impl RouteCoverage {
+    fn meets_keys_of(&self, other: &Self) -> bool {
+        self.key_name == other.key_name || self.takes_over.contains(&other.name)
     }
 }
 
@@ -81,11 +91,13 @@ impl RequestSet {
         for rule in rules {
             let names = |choice: &Choice| choice.sources().iter().map(ToString::to_string).collect::<BTreeSet<_>>();
             let digest = |value: &str| blake3::hash(value.trim_end_matches('/').to_lowercase().as_bytes()).to_string();
+            // A condition counts as a value that is present when it fits.
+            let conditions = rule.conditions.iter().map(|condition| BTreeSet::from([digest(&condition.to_string())]));
             let any_path = Self {
                 rest: Some(BTreeSet::new()),
                 host: rule.host.as_ref().map(|host| host_name(&host.0).to_lowercase()),
                 query: rule.query.iter().map(|(name, value)| (name.clone(), digest(value))).collect(),
-                has: rule.has.iter().map(names).collect(),
+                has: rule.has.iter().map(names).chain(conditions).collect(),
                 lacks: rule.lacks.iter().flat_map(names).collect(),
                 ..Self::default()
             };
@@ -131,9 +143,10 @@ impl RequestSet {
             && self.lacks.is_subset(&other.lacks)
     }
 
-    /// Whether `has` asks for something that `lacks` forbids.
+    /// Whether `has` or `query` asks for something that `lacks` forbids.
     pub fn is_empty(&self) -> bool {
         self.has.iter().any(|alternatives| alternatives.is_subset(&self.lacks))
+            || self.query.keys().any(|name| self.lacks.contains(&format!("query.{name}")))
     }
 
     /// The requests that may be in both sets. `None` if there is certainly none.

@@ -12,7 +12,7 @@ use crate::{
 /// A `match` that follows from nothing stays empty, and validation reports it.
 pub fn fill_in_defaults(once: &mut Once) {
     let Some(lookup) = &mut once.lookup else { return };
-    if lookup.matches.is_empty() {
+    if lookup.matches.is_empty() && lookup.get.is_some() {
         let derived = match &once.stamp {
             Some(stamp) => match_by_stamp(stamp),
             None => match_by_alias(&once.alias),
@@ -31,7 +31,7 @@ fn match_by_stamp(stamp: &Stamp) -> Option<Expectations> {
     Some(match &stamp.append {
         Some(mark) => expect(field, Compare::Contains, mark.clone()),
         // The field holds the stamp, or the client's own value if it sent one.
-        None => expect(field, Compare::Equal, Source::Body(stamp.field.clone()).into()),
+        None => expect(field, Compare::Equal, stamp.source().into()),
     })
 }
 
@@ -43,5 +43,5 @@ fn match_by_alias(alias: &Template) -> Option<Expectations> {
 }
 
 fn expect(field: FieldPath, compare: Compare, value: Template) -> Expectations {
-    Expectations::from([(field, Expect { compare, value, alternatives: Vec::new(), condition: None })])
+    Expectations::from([(field, Expect { compare, value, alternatives: Vec::new(), condition: None, unless: None })])
 }

@@ -20,6 +20,7 @@ pub struct Expect {
     pub alternatives: Vec<String>,
     /// The check applies only when this value is present.
     pub condition: Option<Template>,
+    pub unless: Option<FieldPath>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -33,6 +34,12 @@ struct Comparison {
     slug: Option<Template>,
     /// The field has the same words, links and images, whatever other markup the CMS adds or removes.
     html: Option<Template>,
+    /// The field has the same words, whatever the markup, punctuation and letter case.
+    text: Option<Template>,
+    /// As `html`, also for an editor's JSON, and whatever the hosts of the links.
+    content: Option<Template>,
+    /// The field is the name or address of a file with the words of this name, to which the CMS may have added.
+    file: Option<Template>,
     /// The field is an object that agrees with this one from the body, in every member that both have.
     members: Option<Template>,
     /// With `equals`: other values that will do, such as a later state of the record.
@@ -41,13 +48,27 @@ struct Comparison {
     /// Skips the check unless this value is present.
     #[serde(rename = "if")]
     condition: Option<Template>,
+    /// Skips the check for a record that has this field, which shows that the CMS has converted the value.
+    unless: Option<FieldPath>,
 }
 
 impl TryFrom<TextOrMap<String, Comparison>> for Expect {
     type Error = String;
 
     fn try_from(written: TextOrMap<String, Comparison>) -> Result<Self, String> {
-        let Comparison { equals, contains, slug, html, members, or: alternatives, condition } = match written {
+        let Comparison {
+            equals,
+            contains,
+            slug,
+            html,
+            text,
+            content,
+            file,
+            members,
+            or: alternatives,
+            condition,
+            unless,
+        } = match written {
             TextOrMap::Text(text) => {
                 pasted::check_template(&text)?;
                 Comparison { equals: Some(text.parse()?), ..Comparison::default() }
@@ -65,12 +86,15 @@ impl TryFrom<TextOrMap<String, Comparison>> for Expect {
             (Compare::Contains, contains),
             (Compare::Slug, slug),
             (Compare::Html, html),
+            (Compare::Text, text),
+            (Compare::Content, content),
+            (Compare::File, file),
             (Compare::EqualIfShown, members),
         ];
         let mut given = given.into_iter().filter_map(|(compare, value)| Some((compare, value?)));
         match (given.next(), given.next()) {
-            (Some((compare, value)), None) => Ok(Self { compare, value, alternatives, condition }),
-            _ => Err("give a value in quotes, or exactly one of equals, contains, slug, html and members".into()),
+            (Some((compare, value)), None) => Ok(Self { compare, value, alternatives, condition, unless }),
+            _ => Err("give a value in quotes, or exactly one of equals, contains, slug, html, text, content, file and members".into()),
         }
     }
 }

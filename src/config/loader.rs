@@ -153,7 +153,10 @@ fn resolve_routes(file: &mut Node, preset: Option<&Preset>, endpoint: Option<Nod
         // A preset can itself build on another.
         let base = preset_of(&preset_file, diagnostics);
         resolve_routes(&mut preset_file, base, None, diagnostics);
-        inherit_idempotency_key(file, &preset_file);
+        inherit(file, &preset_file, "idempotency_key");
+        if file.child("upstream").is_some_and(|upstream| upstream.child("jwt").is_some()) {
+            inherit(file, &preset_file, "upstream.jwt");
+        }
         if let Some(mut routes) = preset_file.remove("routes") {
             preset_routes.append(routes.items());
         }
@@ -168,11 +171,13 @@ fn resolve_routes(file: &mut Node, preset: Option<&Preset>, endpoint: Option<Nod
     }
 }
 
-/// Takes from the preset each setting of `idempotency_key` that the file does not give.
-fn inherit_idempotency_key(file: &mut Node, preset_file: &Node) {
-    let Some(Node { value: Value::Map(defaults), .. }) = preset_file.child("idempotency_key") else { return };
+/// Takes from the preset each setting of `group` that the file does not give.
+fn inherit(file: &mut Node, preset_file: &Node, group: &str) {
+    let Some(Node { value: Value::Map(defaults), .. }) = group.split('.').try_fold(preset_file, Node::child) else {
+        return;
+    };
     for (setting, default) in defaults {
-        if let Some(own) = file.entry(&format!("idempotency_key.{setting}"))
+        if let Some(own) = file.entry(&format!("{group}.{setting}"))
             && matches!(own.value, Value::Null)
         {
             *own = default.clone();

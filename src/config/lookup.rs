@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Expectations, HumanDuration, Regex, Status};
+use super::{
+    Body, Call, Expectations, HumanDuration, Regex, Status,
+    serde_helpers::{OneOrMany, TextOrMap},
+};
 use crate::{
     document::FieldPath,
     ledger::{AbsentFor, OnAbsent},
-    template::Template,
+    template::{Source, Template, Tree, Values},
 };
 
 pub const LOOKUP_TIMEOUT: HumanDuration = HumanDuration::seconds(15);
@@ -17,8 +20,12 @@ pub const LOOKUP_TIMEOUT: HumanDuration = HumanDuration::seconds(15);
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lookup {
-    /// The path and query that show the record. Put no credential in it: it is stored, and serves every caller.
-    pub get: Template,
+    /// The path and query that show the record by its name, or a POST that does. Put no credential in the path: it is stored.
+    pub get: Option<Call>,
+    /// How to find a record whose name is missing or may be changed: by its content, among the newest.
+    pub newest: Option<Newest>,
+    /// A second request, for a record that a list shows only in part.
+    pub details: Option<Details>,
     /// The gate's own credentials. With them, `unknown` keys are also looked up in the background.
     #[serde(default)]
     pub headers: BTreeMap<String, Template>,
@@ -36,7 +43,7 @@ pub struct Lookup {
     /// The record's id.
     #[serde(default = "default_id")]
     pub id: Template,
-    /// The body of a recovered 201: `{"url": ...}`, the found record, or the lookup's body with only that record.
+    /// A recovered answer: 201 with `{"url": ...}`, the found record, or the lookup's body with only that record; or a template.
     #[serde(default)]
     pub reply: LookupReply,
     /// Look before a first create, so that content older than the gate is not created again.
@@ -57,6 +64,9 @@ pub struct Lookup {
     pub also_absent: Vec<Template>,
     /// The aliases that the CMS stores unchanged; by default all. For others, an empty lookup proves nothing.
     pub stable_alias: Option<Regex>,
+    /// What else must hold for the CMS to keep the alias and show the record by it.
+    #[serde(default)]
+    pub stable_if: Vec<Condition>,
     /// Requests whose alias the CMS changes or drops although it fits `stable_alias`.
     #[serde(default)]
     pub unstable_if: Vec<Condition>,
@@ -73,7 +83,7 @@ pub struct Lookup {
 #[serde(deny_unknown_fields)]
 pub struct Existing {
     /// As in `lookup`.
-    pub get: Template,
+    pub get: Call,
     /// As in `lookup`. By default the field that `alias` names.
     #[serde(default, rename = "match")]
     pub matches: Expectations,
@@ -82,13 +92,78 @@ pub struct Existing {
     pub verify: Expectations,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Newest {
+    /// Lists the records, highest id first, by `{page}` or `{offset}`. `records` and `total_header` are those of `lookup`.
+    pub get: Call,
+    /// The content that makes a newer record ours. One that has only a part of it holds the key. Absent values are skipped.
+    #[serde(rename = "match")]
+    pub matches: Expectations,
+    /// As in `lookup`.
+    #[serde(default)]
+    pub verify: Expectations,
+    /// If the CMS has no such list, the request is forwarded unguarded. It is for a route that also takes unknown endpoints.
+    #[serde(default)]
+    pub pass_if_missing: bool,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Details {
+    /// Shows the whole record by its `{id}`.
+    pub get: Call,
+    /// Where the record sits in the answer; by default the whole body.
+    pub record: Option<FieldPath>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "TextOrMap<ReplyShape, ReplyTemplate>")]
+#[schemars(with = "TextOrMap<ReplyShape, ReplyTemplate>", inline)]
 pub enum LookupReply {
-    #[default]
+    Shape(ReplyShape),
+    Template { status: u16, body: Body },
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplyShape {
     Url,
     Record,
     Body,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ReplyTemplate {
+    /// The status of the CMS's answer to a create; by default 201, or 200 for XML-RPC.
+    status: Option<u16>,
+    /// The body as JSON, in which `"{found}"` is the whole record and `"{found.FIELD}"` a part of it.
+    json: Option<Tree>,
+    /// Or the same as the result of an XML-RPC call.
+    xmlrpc: Option<Tree>,
+}
+
+impl Default for LookupReply {
+    fn default() -> Self {
+        Self::Shape(ReplyShape::Url)
+    }
+}
+
+impl TryFrom<TextOrMap<ReplyShape, ReplyTemplate>> for LookupReply {
+    type Error = &'static str;
+
+    fn try_from(written: TextOrMap<ReplyShape, ReplyTemplate>) -> Result<Self, Self::Error> {
+        let ReplyTemplate { status, json, xmlrpc } = match written {
+            TextOrMap::Text(shape) => return Ok(Self::Shape(shape)),
+            TextOrMap::Map(template) => template,
+        };
+        let status = status.unwrap_or(if xmlrpc.is_some() { 200 } else { 201 });
+        if !(200..400).contains(&status) {
+            return Err("give the `status` of a success, from 200 to 399");
+        }
+        Ok(Self::Template { status, body: Body::one_of(json, xmlrpc).ok_or("give either `json` or `xmlrpc`")? })
+    }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -103,25 +178,37 @@ pub struct Condition {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stamp {
-    /// The field of the body.
+    /// The field that gets the stamp.
     pub field: FieldPath,
+    /// Where that field is.
+    #[serde(default, rename = "in")]
+    pub place: StampPlace,
     /// Set when the field is absent.
     pub value: Option<Template>,
     /// Added to the end of the field's text.
     pub append: Option<Template>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StampPlace {
+    #[default]
+    Body,
+    Query,
+}
+
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Recheck {
-    /// The path and query that show the record by its `{id}`.
-    pub get: Template,
+    /// The path and query that show the record by its `{id}`, or a POST that does.
+    pub get: Call,
     /// Statuses that, with a JSON answer, mean the record is gone.
     #[serde(default = "default_gone_status")]
     pub gone_status: Vec<Status>,
-    /// Fields that mean the record is gone, such as `{status: trash}`.
+    /// Fields that mean the record is gone, such as `{status: trash}`, or a list of which any does.
     #[serde(default)]
-    pub gone_if: Expectations,
+    #[schemars(with = "OneOrMany<Expectations>")]
+    pub gone_if: Vec<Expectations>,
     /// How long after it was last confirmed a record is taken to exist, unless a DELETE of it has passed.
     #[serde(default = "default_after")]
     pub after: HumanDuration,
@@ -151,7 +238,26 @@ fn default_after() -> HumanDuration {
     HumanDuration::seconds(10)
 }
 
+impl Condition {
+    pub fn fits(&self, values: &impl Values) -> bool {
+        self.value.render(values).is_some_and(|text| self.matches.matches(&text))
+    }
+}
+
+impl std::fmt::Display for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.value, self.matches)
+    }
+}
+
 impl Stamp {
+    pub fn source(&self) -> Source {
+        match self.place {
+            StampPlace::Body => Source::Body(self.field.clone()),
+            StampPlace::Query => Source::Query(self.field.clone()),
+        }
+    }
+
     pub fn mark(&self) -> Option<&Template> {
         self.value.as_ref().or(self.append.as_ref())
     }

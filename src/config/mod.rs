@@ -1,9 +1,12 @@
 //! YAML in, a compiled plan for each route out.
 
+mod batch;
+mod call;
 mod coverage;
 mod defaults;
 mod digest;
 mod expect;
+mod jwt;
 mod loader;
 mod lookup;
 mod once;
@@ -31,14 +34,17 @@ mod yaml;
 
 use std::{path::PathBuf, sync::Arc};
 
+pub use batch::Batch;
+pub use call::{Body, Call, Written};
 pub use coverage::RouteTable;
 pub use expect::Expectations;
+pub use jwt::Jwt;
 pub use loader::{ConfigLoader, Override, read_setting};
-pub use lookup::{Condition, LookupReply, Stamp};
+pub use lookup::{Condition, LookupReply, ReplyShape, Stamp, StampPlace};
 use lookup::{Lookup, Recheck};
 use once::Once;
 pub use once::{ErrorStyle, IdempotencyKey, KEYED_ROUTE, OnMissingKey};
-pub use plan::{Action, AnswerPlan, AnswerShape, KeyPlan, LookupPlan, OncePlan, Query, Route};
+pub use plan::{Action, AnswerPlan, AnswerShape, ErrorPlan, KeyPlan, LookupPlan, OncePlan, Query, Route};
 pub use presets::Preset;
 pub use route::Retry;
 use route::{ActionSettings, RouteSettings};
@@ -95,6 +101,11 @@ impl Config {
     /// The plan of the route whose key records carry `key_name`.
     pub fn plan_of_keys(&self, key_name: &str) -> Option<&Arc<OncePlan>> {
         self.once_plans().find(|plan| plan.key_name == key_name)
+    }
+
+    /// The shape of an error that belongs to no `once` route.
+    pub fn errors(&self) -> &ErrorPlan {
+        self.keyed_route.as_ref().and_then(|route| route.once()).map_or(&ErrorPlan::PLAIN, |plan| &plan.errors)
     }
 
     pub fn store_location(&self) -> Location {

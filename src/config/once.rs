@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{AnswerRule, Expectations, HumanDuration, Lookup, Recheck, Retention, Stamp, Status};
 use crate::{
     ledger::{KeyEnds, OnMismatch},
-    template::{Source, Template},
+    template::{Source, Template, Tree},
 };
 
 /// The route name under which `Idempotency-Key` writes are stored and counted.
@@ -32,6 +32,9 @@ pub struct Once {
     /// Left out of the fingerprint, such as `body.sent_at` or `query.nonce`.
     #[serde(deserialize_with = "read_sources")]
     pub ignore: Vec<Source>,
+    /// Dates that a client may set to the time of each attempt. A request whose date has moved with the clock is a repeat.
+    #[serde(deserialize_with = "read_sources")]
+    pub attempt_time: Vec<Source>,
     /// How long a duplicate waits for the first request.
     pub wait: HumanDuration,
     /// How long a key is kept.
@@ -50,13 +53,20 @@ pub struct Once {
     pub confirm: Expectations,
     /// The CMS itself ignores a repeat, so an `unknown` key may be resent.
     pub destination_deduplicates: bool,
-    /// `http500` makes every failure a 500 with `{"error": cause}`.
+    /// `http500` makes every failure a 500 with `{"error": cause}`, and `xmlrpc` makes the gate's own a fault.
     pub errors: ErrorStyle,
+    /// More members for the gate's own errors, so that the CMS's clients can show them, such as `{ message: "{error.detail}" }`.
+    pub error_fields: Option<Tree>,
+    /// Fields of the body that hold credentials. They identify the caller, stay out of the fingerprint, and are never stored.
+    #[serde(deserialize_with = "read_sources")]
+    pub credentials: Vec<Source>,
+    /// The user's name, such as `"{basic.user}"`. An empty lookup with any credentials of the sender's user then counts.
+    pub user: Option<Template>,
     /// The headers that identify a caller, instead of those whose names mark them as credentials. `[]` trusts every caller.
     pub caller_headers: Option<Vec<String>>,
     /// How to ask the CMS whether it has the record.
     pub lookup: Option<Lookup>,
-    /// A mark that the gate puts into the body, for the lookup to find.
+    /// A mark that the gate puts into the request, for the lookup to find.
     pub stamp: Option<Stamp>,
     /// How to notice that the record was deleted, so that it can be created again.
     pub recheck: Option<Recheck>,
@@ -77,6 +87,7 @@ pub enum ErrorStyle {
     #[default]
     Problem,
     Http500,
+    Xmlrpc,
 }
 
 /// Reads a list of sources, in which each `param.NAME` stands for two.
@@ -117,6 +128,10 @@ impl Default for Once {
             confirm: Expectations::new(),
             destination_deduplicates: false,
             errors: ErrorStyle::Problem,
+            error_fields: None,
+            attempt_time: Vec::new(),
+            credentials: Vec::new(),
+            user: None,
             caller_headers: None,
             lookup: None,
             stamp: None,
@@ -141,6 +156,8 @@ pub struct IdempotencyKey {
     pub not_applied: Vec<AnswerRule>,
     /// As on a `once` route.
     pub errors: ErrorStyle,
+    /// As on a `once` route. It also serves for errors about a whole batch.
+    pub error_fields: Option<Tree>,
     /// As on a `once` route.
     pub caller_headers: Option<Vec<String>>,
 }
@@ -149,6 +166,6 @@ impl Default for IdempotencyKey {
     fn default() -> Self {
         let Once { wait, created, not_applied, errors, caller_headers, .. } = Once::default();
         let retention = Retention(Some(Duration::from_secs(24 * 3600)));
-        Self { enabled: false, retention, wait, created, not_applied, errors, caller_headers }
+        Self { enabled: false, retention, wait, created, not_applied, errors, error_fields: None, caller_headers }
     }
 }

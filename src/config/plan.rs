@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
-    AnswerRule, Condition, ErrorStyle, Expectations, HumanDuration, LookupReply, OnMissingKey, PathPattern, Regex,
-    Retention, Retry, Rule, Segment, Stamp, Status, UpstreamSettings, WebhookPlan, digest,
+    AnswerRule, Batch, Call, Condition, ErrorStyle, Expectations, HumanDuration, Jwt, LookupReply, OnMissingKey,
+    PathPattern, Regex, Retention, Retry, Rule, Segment, Stamp, Status, UpstreamSettings, WebhookPlan, digest,
     lookup::{LOOKUP_TIMEOUT, Lookup, Recheck, default_gone_status},
     once::{IdempotencyKey, KEYED_ROUTE, Once},
     route::{ActionSettings, RouteSettings},
@@ -12,13 +12,14 @@ use super::{
 use crate::{
     document::{FieldPath, ResourceAddress},
     ledger::{Audited, KeyEnds, OnAbsent, OnMismatch, Policy},
-    template::{Source, Template},
+    template::{Source, Template, Tree},
 };
 
 #[derive(Debug)]
 pub struct Route {
     pub name: String,
     key_name: String,
+    pub takes_over: Vec<String>,
     pub rules: Vec<Rule>,
     pub action: Action,
 }
@@ -29,6 +30,8 @@ pub enum Action {
     Once(Arc<OncePlan>),
     Retry(Retry),
     Webhook(Arc<WebhookPlan>),
+    Batch(Arc<Batch>),
+    Pass,
 }
 
 #[derive(Debug)]
@@ -42,7 +45,7 @@ pub struct OncePlan {
     pub policy: Policy,
     pub wait: HumanDuration,
     pub retention: Retention,
-    pub errors: ErrorStyle,
+    pub errors: ErrorPlan,
     pub stamp: Option<Stamp>,
     pub lookup: Option<LookupPlan>,
     pub recheck: Option<Query>,
@@ -50,6 +53,7 @@ pub struct OncePlan {
     pub by_address: Query,
     /// The gate's own credentials, for every query of the route.
     pub own_headers: BTreeMap<String, Template>,
+    pub own_token: Jwt,
     pub query_timeout: Duration,
     /// The name of the parameter, percent-encoded.
     pub cache_buster: Option<String>,
@@ -60,6 +64,13 @@ pub struct OncePlan {
     collections: Option<Vec<String>>,
 }
 
+/// The shape of the gate's own errors.
+#[derive(Debug)]
+pub struct ErrorPlan {
+    pub style: ErrorStyle,
+    pub fields: Option<Tree>,
+}
+
 /// How key, fingerprint and caller are derived from a request.
 #[derive(Debug)]
 pub struct KeyPlan {
@@ -67,7 +78,11 @@ pub struct KeyPlan {
     pub no_namespace: Vec<String>,
     pub alias: Template,
     pub fold_case: bool,
+    /// `credentials` are among these.
     pub ignore: Vec<Source>,
+    pub attempt_time: Vec<Source>,
+    pub credentials: Vec<Source>,
+    pub user: Option<Template>,
     pub caller_headers: Option<Vec<String>>,
     pub on_missing: OnMissingKey,
     /// `None` leaves it to each request, since an alias may fall back to the fingerprint.
@@ -90,7 +105,11 @@ pub struct AnswerPlan {
 
 #[derive(Debug)]
 pub struct LookupPlan {
+    /// Without `has_get`, this only says how to read the answer to a lookup that an earlier configuration stored.
     pub query: Query,
+    pub has_get: bool,
+    pub newest: Option<Query>,
+    pub details: Option<Query>,
     /// Asked in the place of `query` before a first create.
     pub existing: Option<Query>,
     pub also_absent: Vec<Query>,
@@ -98,18 +117,19 @@ pub struct LookupPlan {
     pub id: Template,
     pub reply: LookupReply,
     pub stable_alias: Option<Regex>,
+    pub stable_if: Vec<Condition>,
     pub unstable_if: Vec<Condition>,
 }
 
-/// One question to the CMS, and how to read its answer. `lookup`, `existing`, `also_absent` and `recheck` all become one.
+/// One question to the CMS, and how to read its answer. Every `get` of a route becomes one.
 #[derive(Clone, Debug)]
 pub struct Query {
-    pub get: Template,
+    pub get: Call,
     pub shape: AnswerShape,
     /// Statuses that mean that there is no such resource.
     pub absent_status: Vec<Status>,
     /// Fields that mark a resource as deleted, although the CMS still shows it.
-    pub gone_if: Expectations,
+    pub gone_if: Vec<Expectations>,
     pub matches: Expectations,
     pub verify: Expectations,
 }
@@ -118,13 +138,15 @@ pub struct Query {
 pub enum AnswerShape {
     /// A list of resources, or a lone one, at this path or else as the whole body.
     List { at: Option<FieldPath>, total_header: Option<String> },
+    /// One page of such a list. It may be empty, and anything but a list means that there is none.
+    Page { at: Option<FieldPath>, total_header: Option<String> },
     /// The resource that was asked for by its id.
     ById,
 }
 
 impl Route {
     pub(super) fn compile(
-        RouteSettings { name, renamed_from, rules, action }: RouteSettings,
+        RouteSettings { name, renamed_from, takes_over, rules, action }: RouteSettings,
         upstream: &UpstreamSettings,
     ) -> Self {
         let key_name = renamed_from.unwrap_or_else(|| name.clone());
@@ -132,10 +154,12 @@ impl Route {
             ActionSettings::Once(once) => {
                 Action::Once(OncePlan::compile(&name, &key_name, &rules, *once, upstream).into())
             }
+            ActionSettings::Batch(batch) => Action::Batch(batch.into()),
+            ActionSettings::Pass => Action::Pass,
             ActionSettings::Retry(retry) => Action::Retry(retry),
             ActionSettings::Webhook(webhook) => Action::Webhook(webhook.compile(&name, &key_name).into()),
         };
-        Self { name, key_name, rules, action }
+        Self { name, key_name, takes_over, rules, action }
     }
 
     /// The route for writes that match no other and carry an `Idempotency-Key`.
@@ -149,13 +173,14 @@ impl Route {
             created: settings.created.clone(),
             not_applied: settings.not_applied.clone(),
             errors: settings.errors,
+            error_fields: settings.error_fields.clone(),
             caller_headers: settings.caller_headers.clone(),
             ..Once::default()
         };
         let mut plan = OncePlan::compile(KEYED_ROUTE, KEYED_ROUTE, &[], once, upstream);
         plan.policy.keyed_by_header = true;
         let (name, key_name) = (KEYED_ROUTE.into(), KEYED_ROUTE.into());
-        Self { name, key_name, rules: Vec::new(), action: Action::Once(plan.into()) }
+        Self { name, key_name, takes_over: Vec::new(), rules: Vec::new(), action: Action::Once(plan.into()) }
     }
 
     /// The name that goes into keys and stored events: the route's `renamed_from`, if it has one.
@@ -178,6 +203,17 @@ impl Route {
     }
 }
 
+impl ErrorPlan {
+    pub const PLAIN: Self = Self { style: ErrorStyle::Problem, fields: None };
+}
+
+impl Action {
+    /// Whether a request on such a route may reach the CMS twice.
+    pub fn lifts_guard(&self) -> bool {
+        matches!(self, Self::Retry(_) | Self::Pass)
+    }
+}
+
 impl OncePlan {
     fn compile(name: &str, key_name: &str, rules: &[Rule], once: Once, upstream: &UpstreamSettings) -> Self {
         let policy = policy(&once, upstream);
@@ -189,6 +225,7 @@ impl OncePlan {
         Self {
             name: name.to_owned(),
             key_name: key_name.to_owned(),
+            own_token: upstream.jwt.clone(),
             policy,
             cache_buster: cache_buster.map(|name| form_urlencoded::byte_serialize(name.as_bytes()).collect()),
             is_audited: once.audit,
@@ -204,7 +241,10 @@ impl OncePlan {
                 no_namespace: once.no_namespace,
                 alias: once.alias,
                 fold_case: once.fold_case,
-                ignore: once.ignore,
+                ignore: [once.ignore, once.credentials.clone()].concat(),
+                attempt_time: once.attempt_time,
+                credentials: once.credentials,
+                user: once.user,
                 caller_headers: once.caller_headers,
                 on_missing: once.on_missing_key,
                 ends: once.ends,
@@ -219,7 +259,7 @@ impl OncePlan {
             },
             wait: once.wait,
             retention: once.retention,
-            errors: once.errors,
+            errors: ErrorPlan { style: once.errors, fields: once.error_fields },
             stamp: once.stamp,
             own_headers: once.lookup.as_ref().map(|lookup| lookup.headers.clone()).unwrap_or_default(),
             query_timeout: once.lookup.as_ref().map_or(LOOKUP_TIMEOUT, |lookup| lookup.timeout).0,
@@ -254,9 +294,11 @@ impl KeyPlan {
 }
 
 impl LookupPlan {
-    fn compile(lookup: Lookup, gone_if: Expectations) -> Self {
+    fn compile(lookup: Lookup, gone_if: Vec<Expectations>) -> Self {
+        let has_get = lookup.get.is_some();
+        let page = AnswerShape::Page { at: lookup.records.clone(), total_header: lookup.total_header.clone() };
         let query = Query {
-            get: lookup.get,
+            get: lookup.get.unwrap_or_else(|| Call::get(Template::built_in(""))),
             shape: AnswerShape::List { at: lookup.records, total_header: lookup.total_header },
             absent_status: lookup.absent_status,
             gone_if,
@@ -267,21 +309,29 @@ impl LookupPlan {
         let without_checks = |get| variant(get, Expectations::new(), Expectations::new());
         Self {
             existing: lookup.existing.map(|existing| variant(existing.get, existing.matches, existing.verify)),
-            also_absent: lookup.also_absent.into_iter().map(without_checks).collect(),
+            also_absent: lookup.also_absent.into_iter().map(Call::get).map(without_checks).collect(),
+            newest: lookup.newest.map(|it| Query { shape: page, ..variant(it.get, it.matches, it.verify) }),
+            details: lookup.details.map(|details| Query {
+                shape: AnswerShape::List { at: details.record, total_header: None },
+                absent_status: default_gone_status(),
+                ..without_checks(details.get)
+            }),
+            has_get,
             query,
             url: lookup.url,
             id: lookup.id,
             reply: lookup.reply,
             stable_alias: lookup.stable_alias,
+            stable_if: lookup.stable_if,
             unstable_if: lookup.unstable_if,
         }
     }
 }
 
 impl Query {
-    fn by_address(gone_if: Expectations) -> Self {
+    fn by_address(gone_if: Vec<Expectations>) -> Self {
         Self::by_id(&Recheck {
-            get: Template::built_in(""),
+            get: Call::get(Template::built_in("")),
             gone_status: default_gone_status(),
             gone_if,
             after: HumanDuration::seconds(0),
@@ -312,7 +362,7 @@ fn collections(rules: &[Rule], recheck: Option<&Query>) -> Option<Vec<String>> {
         let paths_in_query = rule.query.values().filter(|value| value.starts_with('/'));
         names.extend(paths_in_query.flat_map(|path| ResourceAddress::collections_in(path)));
     }
-    let by_id = recheck.into_iter().flat_map(|query| ResourceAddress::all_in(&query.get.to_string()));
+    let by_id = recheck.into_iter().flat_map(|query| ResourceAddress::all_in(&query.get.target.to_string()));
     names.extend(by_id.filter(|address| address.member == "{id}").map(|address| address.collection));
     Some(names)
 }
@@ -329,7 +379,8 @@ fn policy(once: &Once, upstream: &UpstreamSettings) -> Policy {
         let by_default = if once.stamp.is_some() { OnAbsent::Resend } else { OnAbsent::Hold };
         policy.has_lookup = true;
         policy.before_create = lookup.before_create;
-        policy.has_own_credentials = !lookup.headers.is_empty();
+        policy.has_own_credentials = !lookup.headers.is_empty() || upstream.jwt.key.is_some();
+        policy.passes_without_list = lookup.newest.as_ref().is_some_and(|newest| newest.pass_if_missing);
         policy.absent_for = lookup.absent_for;
         policy.on_absent = lookup.on_absent.unwrap_or(by_default);
     }

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{HumanDuration, Once, Rule, Webhook, defaults::fill_in_defaults, serde_helpers::OneOrMany};
+use super::{Batch, HumanDuration, Once, Rule, Webhook, defaults::fill_in_defaults, serde_helpers::OneOrMany};
+use crate::template::Source;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenRoute")]
@@ -11,6 +12,7 @@ use super::{HumanDuration, Once, Rule, Webhook, defaults::fill_in_defaults, serd
 pub struct RouteSettings {
     pub name: String,
     pub renamed_from: Option<String>,
+    pub takes_over: Vec<String>,
     pub rules: Vec<Rule>,
     pub action: ActionSettings,
 }
@@ -20,6 +22,8 @@ pub enum ActionSettings {
     Once(Box<Once>),
     Retry(Retry),
     Webhook(Box<Webhook>),
+    Batch(Batch),
+    Pass,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,6 +33,10 @@ struct WrittenRoute {
     name: String,
     /// The name that the route's keys were first stored under. Keep it for as long as those keys matter.
     renamed_from: Option<String>,
+    /// Routes, or `idempotency-key`, that used to take some of this route's requests. It goes before them, and a repeat still meets its key there.
+    #[serde(default)]
+    #[schemars(with = "OneOrMany<String>")]
+    takes_over: Vec<String>,
     // `shorthands` takes these three out before a route is read. They are here for the schema and the error messages.
     /// Repeats the route for each item of this list, with the item in place of `${each}`, or a member of it in place of `${each.NAME}`.
     #[serde(rename = "for_each")]
@@ -51,6 +59,11 @@ struct WrittenRoute {
     retry: Option<Retry>,
     /// Verifies and stores webhooks, and delivers them in order.
     webhook: Option<Box<Webhook>>,
+    /// Takes a list of requests apart, and guards each as if it had come alone.
+    batch: Option<Batch>,
+    /// Forwards the request unguarded, even with an `Idempotency-Key`. It is for reads that are sent by POST.
+    #[serde(default)]
+    pass: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -75,6 +88,10 @@ impl Default for Retry {
 }
 
 impl RouteSettings {
+    pub fn credentials(&self) -> &[Source] {
+        if let ActionSettings::Once(once) = &self.action { &once.credentials } else { &[] }
+    }
+
     pub fn key_name(&self) -> &str {
         self.renamed_from.as_deref().unwrap_or(&self.name)
     }
@@ -91,13 +108,21 @@ impl TryFrom<WrittenRoute> for RouteSettings {
             route.once.map(ActionSettings::Once),
             route.retry.map(ActionSettings::Retry),
             route.webhook.map(ActionSettings::Webhook),
+            route.batch.map(ActionSettings::Batch),
+            route.pass.then_some(ActionSettings::Pass),
         ];
         let mut actions = actions.into_iter().flatten();
         match (actions.next(), actions.next()) {
-            (Some(action), None) => {
-                Ok(Self { name: route.name, renamed_from: route.renamed_from, rules: route.rules, action })
-            }
-            _ => Err("give the route exactly one of `once`, `retry` and `webhook`; `once: {}` takes the defaults"),
+            (Some(action), None) => Ok(Self {
+                name: route.name,
+                renamed_from: route.renamed_from,
+                takes_over: route.takes_over,
+                rules: route.rules,
+                action,
+            }),
+            _ => Err(
+                "give the route exactly one of `once`, `retry`, `webhook`, `batch` and `pass`; `once: {}` takes the defaults",
+            ),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Regex, pasted, scalars::text_setting, serde_helpers::OneOrMany};
+use super::{Condition, Regex, pasted, scalars::text_setting, serde_helpers::OneOrMany};
 use crate::template::Choice;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -24,7 +24,7 @@ pub struct Rule {
     pub captures: BTreeMap<String, Regex>,
     /// The host name, without a port.
     pub host: Option<Host>,
-    /// Parameters that must have these values. A value that starts with `/` is compared as a path.
+    /// Parameters that must have these values. A value that starts with `/` is compared as a path, and may have captures.
     #[serde(default)]
     pub query: BTreeMap<String, String>,
     /// Values that must all be present, such as `body.originRevision`; `a|b` asks for either.
@@ -33,6 +33,10 @@ pub struct Rule {
     /// Values that must all be absent.
     #[serde(default)]
     pub lacks: Vec<Choice>,
+    /// Values that must all fit their expressions, such as the method of an XML-RPC call. A body that cannot be read does not.
+    #[serde(default, rename = "where")]
+    #[schemars(with = "OneOrMany<Condition>")]
+    pub conditions: Vec<Condition>,
     /// The CMS obeys `_method` and `X-HTTP-Method-Override`, so with one of them the real method does not count.
     #[serde(default)]
     pub obeys_override: bool,
@@ -65,7 +69,8 @@ text_setting!(Method, Host, PathPattern);
 
 impl Rule {
     pub fn has_capture(&self, name: &str) -> bool {
-        self.path.iter().flat_map(PathPattern::captures).any(|own| own == name)
+        let in_query: Vec<_> = self.query.values().filter_map(|value| PathPattern::in_parameter(value)).collect();
+        self.path.iter().chain(&in_query).flat_map(PathPattern::captures).any(|own| own == name)
     }
 
     pub fn has_method(&self, method: &http::Method) -> bool {
@@ -74,6 +79,11 @@ impl Rule {
 }
 
 impl PathPattern {
+    /// The value of a rule's `query`, if it is a path with captures.
+    pub fn in_parameter(value: &str) -> Option<Self> {
+        (value.starts_with('/') && value.contains('{')).then(|| value.parse().ok())?
+    }
+
     pub fn captures(&self) -> impl Iterator<Item = &str> {
         self.segments.iter().filter_map(|segment| match segment {
             Segment::One(name) | Segment::Rest(name) => Some(name.as_str()),

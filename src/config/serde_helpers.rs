@@ -3,7 +3,7 @@
 use std::{fmt, marker::PhantomData};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de, de::IntoDeserializer};
+use serde::{Deserialize, Deserializer, de};
 
 /// A short form as text, or a long one as a map. Unlike `#[serde(untagged)]`, it keeps errors and their lines.
 #[derive(JsonSchema)]
@@ -15,7 +15,7 @@ pub enum TextOrMap<T, M> {
 
 impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> Deserialize<'de> for TextOrMap<T, M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(TextOrMapVisitor(PhantomData))
+        deserializer.deserialize_newtype_struct(super::yaml::TEXT_OR_MAP, TextOrMapVisitor(PhantomData))
     }
 }
 
@@ -28,8 +28,8 @@ impl<'de, T: Deserialize<'de>, M: Deserialize<'de>> de::Visitor<'de> for TextOrM
         f.write_str("text or a map")
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        T::deserialize(text.into_deserializer()).map(TextOrMap::Text)
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, text: D) -> Result<Self::Value, D::Error> {
+        T::deserialize(text).map(TextOrMap::Text)
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {

@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, HumanDuration, IdempotencyKey, Route, RouteSettings, Secret, Size, Tls, Url};
+use super::{Address, HumanDuration, IdempotencyKey, Jwt, Route, RouteSettings, Secret, Size, Tls, Url};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -110,6 +110,9 @@ pub struct UpstreamSettings {
     pub host: Option<String>,
     /// PEM certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,
+    /// Lets the gate sign tokens, which are then its own credentials in every lookup.
+    #[serde(default)]
+    pub jwt: Jwt,
 }
 
 fn default_settle() -> HumanDuration {
@@ -133,6 +136,7 @@ impl UpstreamSettings {
             cache_buster: None,
             host: None,
             ca_file: None,
+            jwt: Jwt::default(),
         }
     }
 }

@@ -28,7 +28,10 @@ pub fn expand_routes(written: Vec<Node>, mut preset: Vec<Node>, diagnostics: &mu
             continue;
         }
         preset.retain(|other| name_of(other) != name.as_deref());
-        own.push(route);
+        let taken_over: Vec<_> =
+            route.clone().entry("takes_over").map(|names| names.items().clone()).unwrap_or_default();
+        let is_taken_over = |other: &Node| taken_over.iter().any(|name| name.text() == name_of(other));
+        own.insert(own.iter().position(is_taken_over).unwrap_or(own.len()), route);
     }
     own.extend(preset);
     own

@@ -6,7 +6,8 @@ use http::HeaderValue;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{
-    ActionSettings, AnswerRule, Config, Host, IdempotencyKey, KEYED_ROUTE, Lookup, Once, RouteSettings,
+    ActionSettings, AnswerRule, Config, Host, IdempotencyKey, KEYED_ROUTE, Lookup, LookupReply, Once, PathPattern,
+    RouteSettings,
     coverage::RequestSet,
     pasted,
     validator::{KEY_VALUES, REQUEST_VALUES, Validator},
@@ -14,8 +15,11 @@ use super::{
 use crate::{
     ledger::OnMismatch,
     store::SHORTEST_LEASE,
-    template::{Source, Template},
+    template::{Source, Template, Tree},
 };
+
+/// The roots of the template values that are known before a request has a key.
+const RULE_VALUES: &[&str] = &["body", "query", "header", "path", "file", "basic", "host"];
 
 pub fn validate(config: &Config) -> Validator {
     let mut validator = Validator::default();
@@ -41,9 +45,21 @@ pub fn validate(config: &Config) -> Validator {
             "this name is reserved; choose another",
         );
         check_rules(route, &at, &mut validator);
+        for name in &route.takes_over {
+            let is_known = name == KEYED_ROUTE || config.route_settings.iter().any(|other| other.name == *name);
+            validator.require(is_known, format!("{at}.takes_over"), format!("there is no route `{name}`"));
+        }
         match &route.action {
             ActionSettings::Once(once) => check_once(once, route, &format!("{at}.once"), &mut validator),
             ActionSettings::Webhook(webhook) => webhook.check(route, &format!("{at}.webhook"), &mut validator),
+            ActionSettings::Batch(batch) => {
+                let at = format!("{at}.batch");
+                for template in batch.prefix.iter().chain(batch.atomic_if.iter().map(|condition| &condition.value)) {
+                    validator.check_template(template, &[RULE_VALUES], route, &at);
+                }
+                validator.require((200..300).contains(&batch.status), format!("{at}.status"), "write 200 to 299");
+            }
+            ActionSettings::Pass => {}
             ActionSettings::Retry(retry) => {
                 validator.require((1..=20).contains(&retry.attempts), format!("{at}.retry.attempts"), "write 1 to 20");
             }
@@ -71,6 +87,8 @@ fn check_settings(config: &Config, validator: &mut Validator) {
     validator.require(upstream.url.target.is_none(), "upstream.url", "take the path out; requests keep their own");
     let is_host = |host: &String| host.parse::<Host>().is_ok();
     validator.require(upstream.host.iter().all(is_host), "upstream.host", "write a host name, such as cms.example");
+    let can_sign = upstream.jwt.key.is_none() || upstream.jwt.authorization().is_some();
+    validator.require(can_sign, "upstream.jwt.key", "write it as ID:SECRET, with the secret in hexadecimal");
     if let Some(file) = &upstream.ca_file {
         let problem = ca_file_problem(file);
         validator.require(problem.is_none(), "upstream.ca_file", problem.unwrap_or_default());
@@ -109,8 +127,13 @@ fn check_rules(route: &RouteSettings, at: &str, validator: &mut Validator) {
         validator.require(!rule.method.is_empty(), format!("{at}.method"), "give at least one method");
         validator.require(!rule.path.is_empty() || !rule.query.is_empty(), &at, "`path` is required here; add it");
         for (name, value) in &rule.query {
-            let checked = pasted::IN_PARAMETER_NAME.check(name).and(pasted::IN_PARAMETER_VALUE.check(value));
+            let has_captures = PathPattern::in_parameter(value).is_some();
+            let checked = if has_captures { Ok(()) } else { pasted::IN_PARAMETER_VALUE.check(value) };
+            let checked = pasted::IN_PARAMETER_NAME.check(name).and(checked);
             validator.accept(checked, format!("{at}.query.{name}"));
+        }
+        for condition in &rule.conditions {
+            validator.check_template(&condition.value, &[RULE_VALUES], route, &format!("{at}.where"));
         }
         let is_empty = RequestSet::of_rules(std::slice::from_ref(rule)).iter().any(RequestSet::is_empty);
         validator.require(!is_empty, format!("{at}.lacks"), "`has` asks for this too, so nothing matches; remove one");
@@ -142,7 +165,7 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
         );
     }
     for (template, setting) in stored_templates(once) {
-        if let Some(source) = template.sources().find(|source| is_credential(source)) {
+        if let Some(source) = template.sources().find(|source| is_credential(source) || is_password(source, once)) {
             let message = format!("`{source}` is a credential, and this would store it; use {{caller}}");
             validator.require(false, path(setting), message);
         }
@@ -153,8 +176,28 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
         path("alias"),
         "every request would have one key; put the value in braces, as in \"{body.alias}\"",
     );
-    let are_fields = once.ignore.iter().all(|source| matches!(source, Source::Body(_) | Source::Query(_)));
-    validator.require(are_fields, path("ignore"), "the fingerprint covers only body.FIELD and query.NAME");
+    for (sources, setting) in [(&once.ignore, "ignore"), (&once.attempt_time, "attempt_time")] {
+        let are_fields = sources.iter().all(|source| matches!(source, Source::Body(_) | Source::Query(_)));
+        validator.require(are_fields, path(setting), "the fingerprint covers only body.FIELD and query.NAME");
+    }
+    let are_in_body = once.credentials.iter().all(|source| matches!(source, Source::Body(_)));
+    validator.require(are_in_body, path("credentials"), "list only body.FIELD; for headers there is `caller_headers`");
+    if let Some(user) = &once.user {
+        validator.check_template(user, &[RULE_VALUES], route, &path("user"));
+        validator.require(
+            user.sources().next().is_some(),
+            path("user"),
+            "put the value in braces, as in \"{basic.user}\"",
+        );
+    }
+    validator.require(
+        once.error_fields.iter().all(|it| matches!(it, Tree::Map(_))),
+        path("error_fields"),
+        "write a map",
+    );
+    for template in once.error_fields.iter().flat_map(Tree::templates) {
+        validator.check_template(template, &[&["error"]], route, &path("error_fields"));
+    }
     check_shared_settings(once.caller_headers.as_deref(), once.created.as_deref(), at, validator);
     for (template, setting) in once.url.iter().map(|url| (url, "url")).chain([(&once.id, "id")]) {
         validator.check_template(template, &[REQUEST_VALUES, KEY_VALUES, &["response"]], route, &path(setting));
@@ -163,13 +206,17 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
     validator.check_expectations(&once.confirm, &[REQUEST_VALUES, KEY_VALUES], route, &path("confirm"));
 
     if let Some(lookup) = &once.lookup {
-        let identifies_ours =
-            once.on_mismatch == OnMismatch::Replay || !lookup.verify.is_empty() || once.stamp.is_some();
+        let identifies_ours = once.on_mismatch == OnMismatch::Replay
+            || !lookup.verify.is_empty()
+            || once.stamp.is_some()
+            || lookup.get.is_none();
         let message = "with `on_mismatch: reject` a lookup must tell our record from another; add `verify` or `stamp`";
         validator.require(identifies_ours, path("lookup"), message);
         let message =
             "a lookup would accept the record that `confirm` has just refused; add `verify` for the same fields";
-        validator.require(once.confirm.is_empty() || !lookup.verify.is_empty(), path("lookup"), message);
+        let verifies =
+            (lookup.get.is_none() || !lookup.verify.is_empty()) && lookup.newest.iter().all(|it| !it.verify.is_empty());
+        validator.require(once.confirm.is_empty() || verifies, path("lookup"), message);
         check_lookup(lookup, route, &path("lookup"), validator);
     }
     if let Some(stamp) = &once.stamp {
@@ -184,7 +231,7 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
         }
     }
     if let Some(recheck) = &once.recheck {
-        validator.check_target(&recheck.get, &[KEY_VALUES, &["id", "path"]], route, &path("recheck.get"));
+        validator.check_call(&recheck.get, &[KEY_VALUES, &["id", "path"]], route, &path("recheck.get"));
         let lookup_id = once.lookup.iter().map(|lookup| (&lookup.id, "lookup.id"));
         for (id, setting) in lookup_id.chain([(&once.id, "id")]) {
             let message =
@@ -195,7 +242,9 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
         let by_id = recheck.get.sources().any(|source| *source == Source::Id);
         validator.require(by_id, path("recheck.get"), "ask by `{id}`, or a renamed record would look deleted");
         validator.check_absent_statuses(&recheck.gone_status, path("recheck.gone_status"));
-        validator.check_expectations(&recheck.gone_if, &[KEY_VALUES, &["id"]], route, &path("recheck.gone_if"));
+        for gone_if in &recheck.gone_if {
+            validator.check_expectations(gone_if, &[KEY_VALUES, &["id"]], route, &path("recheck.gone_if"));
+        }
     }
 }
 
@@ -221,11 +270,24 @@ fn stored_templates(once: &Once) -> Vec<(&Template, &'static str)> {
     let mut stored = vec![(&once.alias, "alias")];
     stored.extend(once.namespace.iter().map(|template| (template, "namespace")));
     if let Some(lookup) = &once.lookup {
-        stored.push((&lookup.get, "lookup.get"));
+        let named = [
+            (lookup.get.as_ref(), "lookup.get"),
+            (lookup.newest.as_ref().map(|it| &it.get), "lookup.newest.get"),
+            (lookup.details.as_ref().map(|it| &it.get), "lookup.details.get"),
+        ];
+        for (call, setting) in named {
+            let is_kept = |template: &&Template| !template.sources().all(|source| once.credentials.contains(source));
+            stored.extend(
+                call.iter().flat_map(|call| call.templates()).filter(is_kept).map(|template| (template, setting)),
+            );
+        }
         stored.extend(lookup.also_absent.iter().map(|template| (template, "lookup.also_absent")));
         let mut expected = vec![(&lookup.matches, "lookup.match"), (&lookup.verify, "lookup.verify")];
+        if let Some(newest) = &lookup.newest {
+            expected.extend([(&newest.matches, "lookup.newest.match"), (&newest.verify, "lookup.newest.verify")]);
+        }
         if let Some(existing) = &lookup.existing {
-            stored.push((&existing.get, "lookup.existing.get"));
+            stored.push((&existing.get.target, "lookup.existing.get"));
             expected
                 .extend([(&existing.matches, "lookup.existing.match"), (&existing.verify, "lookup.existing.verify")]);
         }
@@ -241,17 +303,57 @@ fn is_credential(source: &Source) -> bool {
     matches!(source, Source::Header(name) if ["authorization", "cookie", "x-api-key"].contains(&name.as_str()))
 }
 
+/// The one of `credentials` that is the `user` is no secret.
+fn is_password(source: &Source, once: &Once) -> bool {
+    once.credentials.contains(source) && !once.user.iter().flat_map(Template::sources).any(|own| own == source)
+}
+
 fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, validator: &mut Validator) {
     let path = |setting: &str| format!("{at}.{setting}");
-    validator.check_query(&lookup.get, &lookup.matches, &lookup.verify, route, at);
+    validator.require(
+        lookup.get.is_some() || lookup.newest.is_some(),
+        at,
+        "`get` is required here, or `newest`; add it",
+    );
+    if let Some(get) = &lookup.get {
+        validator.check_query(get, &lookup.matches, &lookup.verify, &[], route, at);
+    }
+    if let Some(newest) = &lookup.newest {
+        validator.check_query(
+            &newest.get,
+            &newest.matches,
+            &newest.verify,
+            &["page", "offset"],
+            route,
+            &path("newest"),
+        );
+        let is_paged = newest.get.sources().any(|source| matches!(source, Source::Page | Source::Offset));
+        validator.require(is_paged, path("newest.get"), "ask by `{page}` or `{offset}`, so that no record is missed");
+    }
+    if let Some(details) = &lookup.details {
+        validator.check_call(&details.get, &[REQUEST_VALUES, KEY_VALUES, &["id"]], route, &path("details.get"));
+        validator.require(
+            details.get.sources().any(|source| *source == Source::Id),
+            path("details.get"),
+            "ask by `{id}`",
+        );
+    }
+    if let LookupReply::Template { body, .. } = &lookup.reply {
+        for template in body.tree().templates() {
+            validator.check_template(template, &[KEY_VALUES, &["found"]], route, &path("reply"));
+        }
+    }
     if let Some(existing) = &lookup.existing {
-        validator.check_query(&existing.get, &existing.matches, &existing.verify, route, &path("existing"));
+        validator.check_query(&existing.get, &existing.matches, &existing.verify, &[], route, &path("existing"));
+        validator.require(existing.get.body.is_none(), path("existing.get"), "this one is asked by GET; give a path");
     }
     for template in &lookup.also_absent {
         validator.check_target(template, &[REQUEST_VALUES, KEY_VALUES], route, &path("also_absent"));
     }
-    for condition in &lookup.unstable_if {
-        validator.check_template(&condition.value, &[REQUEST_VALUES, KEY_VALUES], route, &path("unstable_if"));
+    for (conditions, setting) in [(&lookup.stable_if, "stable_if"), (&lookup.unstable_if, "unstable_if")] {
+        for condition in conditions {
+            validator.check_template(&condition.value, &[REQUEST_VALUES, KEY_VALUES], route, &path(setting));
+        }
     }
     for (template, setting) in [(&lookup.url, "url"), (&lookup.id, "id")] {
         validator.check_template(template, &[KEY_VALUES, &["found"]], route, &path(setting));

@@ -2,14 +2,15 @@
 
 use http::HeaderName;
 
-use super::{Expectations, HumanDuration, RouteSettings, Status, pasted};
+use super::{Call, Expectations, HumanDuration, RouteSettings, Status, pasted};
 use crate::{
     ledger::Compare,
     template::{Source, Template},
 };
 
 /// The roots of the template values that come from a request.
-pub const REQUEST_VALUES: &[&str] = &["body", "query", "header", "path", "host", "fingerprint", "caller"];
+pub const REQUEST_VALUES: &[&str] =
+    &["body", "query", "header", "path", "file", "basic", "host", "fingerprint", "caller"];
 /// The roots of the template values that are stored with a key.
 pub const KEY_VALUES: &[&str] = &["key", "namespace", "alias", "host"];
 
@@ -62,6 +63,18 @@ impl Validator {
         self.require(!template.sources().any(Source::is_plural), path, message);
     }
 
+    /// The body may also name the route's `credentials`, which are not stored.
+    pub fn check_call(&mut self, call: &Call, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
+        self.check_target(&call.target, allowed, route, path);
+        let credentials = route.credentials();
+        let message = "an address is stored and logged, so it cannot hold one of `credentials`; use `post`";
+        self.require(!call.target.sources().any(|source| credentials.contains(source)), path, message);
+        let is_credential = |template: &&Template| template.sources().all(|source| credentials.contains(source));
+        for template in call.templates().into_iter().skip(1).filter(|template| !is_credential(template)) {
+            self.check_template(template, allowed, route, path);
+        }
+    }
+
     pub fn check_expectations(
         &mut self,
         expectations: &Expectations,
@@ -91,17 +104,18 @@ impl Validator {
         }
     }
 
-    /// Checks the settings that `lookup` and `lookup.existing` share.
+    /// Checks the settings that `lookup`, `existing` and `newest` share.
     pub fn check_query(
         &mut self,
-        get: &Template,
+        get: &Call,
         matches: &Expectations,
         verify: &Expectations,
+        paging: &[&str],
         route: &RouteSettings,
         at: &str,
     ) {
         let path = |setting: &str| format!("{at}.{setting}");
-        self.check_target(get, &[REQUEST_VALUES, KEY_VALUES], route, &path("get"));
+        self.check_call(get, &[REQUEST_VALUES, KEY_VALUES, paging], route, &path("get"));
         let varies = matches.values().any(|expect| expect.value.sources().next().is_some());
         self.require(
             varies,

@@ -1,7 +1,10 @@
 //! The `Content-Type` header. Parsing is lenient, because a CMS accepts values that a strict parser refuses.
 
 use encoding_rs::{Encoding, UTF_8};
-use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
+use http::{
+    HeaderMap, HeaderValue,
+    header::{CONTENT_DISPOSITION, CONTENT_TYPE},
+};
 
 /// The header's value, which is empty if the header is missing.
 #[derive(Clone, Copy)]
@@ -37,6 +40,11 @@ impl<'a> ContentType<'a> {
     pub fn boundary(self) -> Option<Vec<u8>> {
         parameter(self.0, "boundary").filter(|boundary| !boundary.is_empty())
     }
+}
+
+/// The name that a `Content-Disposition` header gives to a body that is one file.
+pub fn file_name(headers: &HeaderMap) -> Option<Vec<u8>> {
+    parameter(headers.get(CONTENT_DISPOSITION)?.as_bytes(), "filename")
 }
 
 /// The value of `; name=value` or `; name="value"` in a `Content-Type` or `Content-Disposition` header.

@@ -1,4 +1,4 @@
-//! Reads named fields out of JSON and forms, straight from the bytes.
+//! Reads named fields out of JSON, forms and XML-RPC, straight from the bytes.
 
 mod address;
 mod canonical;
@@ -8,12 +8,14 @@ mod form;
 mod json;
 mod multipart;
 mod path;
+mod xmlrpc;
 
 pub use address::ResourceAddress;
-pub use content_type::ContentType;
+pub use content_type::{ContentType, file_name};
 pub use form::{Form, MAX_FIELDS};
 pub use json::{Json, NoJson};
 pub use path::{FieldPath, PathStep};
+pub use xmlrpc::XmlRpc;
 
 /// The value of a field.
 #[derive(Clone, Debug, PartialEq, Eq)]

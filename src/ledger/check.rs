@@ -22,6 +22,9 @@ pub struct Check {
     pub compare: Compare,
     /// Each of these must be among the field's values.
     pub expected: Vec<String>,
+    /// The check is skipped for a resource that has this field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unless: Option<FieldPath>,
 }
 
 /// Claims store values as `reduce` leaves them, so the meaning of a variant must never change.
@@ -39,11 +42,21 @@ pub enum Compare {
     Html,
     /// Equal to any one of the expected values.
     AnyOf,
+    /// The same words, whatever the markup, punctuation and letter case.
+    Text,
+    /// As `Html`, also for an editor's JSON, and whatever the hosts of the links.
+    Content,
+    /// A file's name or address that has the words of the expected name.
+    File,
 }
 
 impl Check {
     pub fn new(field: FieldPath, compare: Compare, values: &[String]) -> Self {
-        Self { field, compare, expected: values.iter().map(|value| compare.reduce(value)).collect() }
+        let expected = match compare {
+            Compare::File => values.iter().flat_map(|name| words_of_file(name)).collect(),
+            _ => values.iter().map(|value| compare.reduce(value)).collect(),
+        };
+        Self { field, compare, expected, unless: None }
     }
 
     pub fn passes(&self, resource: &impl Resource) -> bool {
@@ -61,7 +74,12 @@ impl Check {
     }
 
     pub fn is_skipped(&self, resource: &impl Resource) -> bool {
-        self.compare == Compare::EqualIfShown && resource.fields(&self.field).is_empty()
+        self.is_waived(resource) || (self.compare == Compare::EqualIfShown && resource.fields(&self.field).is_empty())
+    }
+
+    /// Whether the CMS has converted the field into its `unless`, so that it cannot be compared.
+    pub fn is_waived(&self, resource: &impl Resource) -> bool {
+        self.unless.iter().any(|field| resource.fields(field).iter().any(Field::is_present))
     }
 
     /// Whether `resource` has another value in the field, as opposed to none.
@@ -76,17 +94,17 @@ impl Check {
     }
 
     fn first_missing(&self, resource: &impl Resource) -> Option<&String> {
-        let fields = resource.fields(&self.field);
-        if fields.is_empty() && self.compare == Compare::EqualIfShown {
+        if self.is_skipped(resource) {
             return None;
         }
+        let fields = resource.fields(&self.field);
         let shown: HashSet<String> =
             fields.iter().filter_map(|field| field.text()).map(|text| self.compare.reduce(text)).collect();
         if self.compare == Compare::AnyOf && self.expected.iter().any(|expected| shown.contains(expected)) {
             return None;
         }
         self.expected.iter().find(|&expected| match self.compare {
-            Compare::Contains => !shown.iter().any(|text| text.contains(expected)),
+            Compare::Contains | Compare::File => !shown.iter().any(|text| text.contains(expected)),
             _ => !shown.contains(expected),
         })
     }
@@ -103,7 +121,23 @@ impl Compare {
                 decoded.nfd().filter(|letter| letter.is_alphanumeric()).collect()
             }
             Self::Html => html::normalize_html(text),
+            Self::Text => html::words(text).concat(),
+            Self::Content => html::normalize_content(text),
+            Self::File => return base_name(text),
         };
         if reduced.len() > LONGEST_KEPT { format!("blake3:{}", blake3::hash(reduced.as_bytes())) } else { reduced }
     }
+}
+
+fn base_name(address: &str) -> String {
+    let decoded = percent_encoding::percent_decode_str(address).decode_utf8_lossy();
+    normalize(decoded.rsplit(['/', '\\']).next().unwrap_or_default()).to_lowercase()
+}
+
+/// A CMS respells accented Latin letters in many ways, and may change the extension, so neither counts.
+fn words_of_file(name: &str) -> Vec<String> {
+    let name = base_name(name);
+    let is_kept = |letter: char| letter.is_ascii_alphanumeric() || (letter.is_alphanumeric() && letter > '\u{24f}');
+    let stem = name.rsplit_once('.').map_or(&*name, |(stem, _)| stem);
+    stem.split(|letter| !is_kept(letter)).filter(|word| !word.is_empty()).take(16).map(str::to_owned).collect()
 }

@@ -6,18 +6,21 @@
 use std::time::Duration;
 
 use super::{
-    Caller, Change, Evidence, Fingerprint, Hold, HoldReason, KeyEnds, KeyRecord, LookupResult, LookupSpec, OnMismatch,
-    Policy, Purpose, Question, ResourceRef, State, StoredAnswer, Timestamp, Trust, Viewer,
+    AbsentFor, Caller, Change, Evidence, Fingerprint, Hold, HoldReason, KeyEnds, KeyRecord, LookupResult, LookupSpec,
+    OnMismatch, Policy, Purpose, Question, ResourceRef, State, StoredAnswer, Timestamp, Trust, Viewer,
 };
 
 /// What the rules know of a request.
 #[derive(Clone, Copy)]
 pub struct Incoming<'a> {
     pub caller: Caller,
+    pub user: Option<Caller>,
     pub fingerprint: Fingerprint,
     pub host: &'a str,
     /// The lookup that would find what this request creates. It is not read for a key that is done.
     pub lookup: Option<&'a LookupSpec>,
+    /// The lookup that would find it among the newest resources, as yet without a mark.
+    pub newest: Option<&'a LookupSpec>,
     /// This request has gone to the CMS. It may still learn the result, but it is never sent twice.
     pub has_sent: bool,
     pub arrived_at: Timestamp,
@@ -54,7 +57,11 @@ pub enum Decision {
     Send {
         /// The gate's own credentials have just seen no such resource.
         was_absent: bool,
+        /// The highest id so far, and when it was asked for, if the key's lookup is to go among the newer ones.
+        mark: Option<(String, Timestamp)>,
     },
+    /// The request creates nothing that the route knows. Treat it as one without a route.
+    Pass,
     /// Another request is in flight. Decide again shortly.
     Wait,
     /// Ask the CMS, and decide again.
@@ -129,6 +136,11 @@ pub enum Mismatch {
 pub(super) type Ruled = Result<Decision, Question>;
 
 pub fn decide(record: Option<&KeyRecord>, situation: &Situation) -> Decision {
+    // New credentials of the same user see what the old ones would.
+    let is_same_user =
+        record.is_some_and(|record| record.last_send.user.is_some_and(|it| Some(it) == situation.request.user));
+    let absent_for = if is_same_user { AbsentFor::AnyCaller } else { situation.policy.absent_for };
+    let situation = Situation { policy: &Policy { absent_for, ..*situation.policy }, ..*situation };
     let ruled = match record {
         None => situation.when_free(),
         Some(record) => match &record.state {
@@ -146,18 +158,37 @@ impl Situation<'_> {
             return Ok(Decision::Refuse(Refusal::Superseded));
         }
         if !self.policy.before_create || self.request.lookup.is_none() {
-            return Ok(Decision::Send { was_absent: false });
+            return self.first_send(false, true);
         }
         // What the gate's own credentials find is never shown to a caller, so only their empty result is used.
         if self.policy.has_own_credentials && self.evidence.require(Purpose::BeforeCreate, Viewer::Gate)?.is_empty() {
-            return Ok(Decision::Send { was_absent: true });
+            return self.first_send(true, true);
         }
         Ok(match &self.evidence.require(Purpose::BeforeCreate, self.caller())?.result {
             LookupResult::Found(resource) => Decision::AdoptExisting(resource.clone()),
             LookupResult::Taken(why) => Decision::Refuse(Refusal::AliasTaken(why.clone())),
             LookupResult::Unavailable(why) => Decision::Refuse(Refusal::LookupUnavailable(why.clone())),
+            LookupResult::Empty => self.first_send(false, true)?,
             // Credentials that may create but not read always get an unclear result, and must still be able to write.
-            LookupResult::Empty | LookupResult::Unclear(_) => Decision::Send { was_absent: false },
+            LookupResult::Unclear(_) => self.first_send(false, false)?,
+        })
+    }
+
+    /// Unless the resource is sure to get its name, the highest id is taken first, so that it can be found without one.
+    fn first_send(&self, was_absent: bool, name_may_be_free: bool) -> Ruled {
+        let gets_its_name = name_may_be_free && self.request.lookup.is_some_and(|lookup| lookup.conclusive);
+        if gets_its_name || self.request.newest.is_none() {
+            return Ok(Decision::Send { was_absent, mark: None });
+        }
+        let viewer = if self.policy.has_own_credentials { Viewer::Gate } else { self.caller() };
+        let seen = self.evidence.require(Purpose::Mark, viewer)?;
+        Ok(match &seen.result {
+            LookupResult::Found(newest) => {
+                Decision::Send { was_absent, mark: Some((newest.id.clone().unwrap_or_default(), seen.asked_at)) }
+            }
+            LookupResult::Unavailable(why) => Decision::Refuse(Refusal::LookupUnavailable(why.clone())),
+            LookupResult::Empty if self.policy.passes_without_list => Decision::Pass,
+            _ => Decision::Send { was_absent, mark: None },
         })
     }
 
@@ -207,15 +238,14 @@ impl Situation<'_> {
     /// Another send is permitted. This decides whether this request may be the one.
     fn resend(&self, record: &KeyRecord, is_proven_absent: bool) -> Decision {
         // The key keeps the first request's lookup, which must be able to find what this request creates.
-        let is_covered = match (&record.metadata.lookup, self.request.lookup) {
-            (Some(first), Some(own)) => first.covers(own),
-            (Some(_), None) => false,
-            (None, _) => true,
-        };
+        let is_covered = record.metadata.lookup.as_ref().is_none_or(|first| {
+            let own = if first.newest.is_some() { self.request.newest } else { self.request.lookup };
+            own.is_some_and(|own| first.covers(own))
+        });
         let is_other_site = self.mismatch(record) == Some(Mismatch::Host);
         let rejection = self.rejection(record, None);
         if rejection.is_none() && is_covered && !is_other_site {
-            return Decision::Send { was_absent: is_proven_absent && self.policy.has_own_credentials };
+            return Decision::Send { was_absent: is_proven_absent && self.policy.has_own_credentials, mark: None };
         }
         // A corrected request starts afresh. One for another site must not take the key that the first will retry.
         if is_proven_absent && !is_other_site {

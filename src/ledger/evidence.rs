@@ -14,10 +14,14 @@ pub struct Question {
 pub enum Purpose {
     /// The key is free. Does the CMS have the resource already?
     BeforeCreate,
+    /// The key is free. Which id is the highest so far? The result is empty if the CMS has no such list.
+    Mark,
     /// The key is unknown. Did the last send make the resource?
     Recover,
     /// The key is done. What does its lookup show now?
     LookUpDone,
+    /// The key is done. Would `Recover` have found its resource?
+    Audit,
     /// The key is done. Does the resource with its id still exist?
     Recheck,
     /// The key is done. What is at the address that the CMS gave for its resource?

@@ -17,7 +17,7 @@ pub struct Hold {
 pub enum HoldReason {
     #[error("the route has no lookup")]
     NoLookup,
-    #[error("the request lacked a value that the lookup needs")]
+    #[error("the request lacked a value that the lookup needs, or the CMS did not list its newest records to it")]
     LookupLacksValue,
     #[error("a repeat will be sent again")]
     Deduplicates,

@@ -14,6 +14,28 @@ static ADDRESS: LazyLock<Regex> =
 
 pub fn normalize_html(html: &str) -> String {
     let address = |tag: &Captures| ADDRESS.captures(&tag[0]).map(|address| address[1].to_owned()).unwrap_or_default();
+    // Other signs come and go with escaping, or have named entities.
+    without_markup(html, address).nfc().filter(|&c| c.is_alphanumeric() || "!#$%()*+,-.:=?@".contains(c)).collect()
+}
+
+/// The words that a reader sees, in lower case.
+pub fn words(html: &str) -> Vec<String> {
+    let text = without_markup(html, |_| " ".into()).nfc().collect::<String>().to_lowercase();
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+/// HTML, or an editor's JSON, as it is after a CMS has made its links absolute or relative.
+pub fn normalize_content(content: &str) -> String {
+    static ORIGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"https?://[A-Za-z0-9.:-]+"));
+    let rewritten = serde_json::from_str::<serde_json::Value>(content).ok().map(|mut document| {
+        document.sort_all_objects();
+        document.to_string()
+    });
+    normalize_html(&ORIGIN.replace_all(rewritten.as_deref().unwrap_or(content), ""))
+}
+
+/// Puts `address` in the place of each tag, and decodes the entities.
+fn without_markup(html: &str, address: impl Fn(&Captures) -> String + Copy) -> String {
     // Past the last `-->`, each `<!--` would start another search to the end of the text.
     let (closed, rest) = html.split_at(html.rfind("-->").map_or(0, |at| at + 3));
     let text = COMMENT_OR_TAG.replace_all(closed, address) + TAG.replace_all(rest, address);
@@ -23,8 +45,7 @@ pub fn normalize_html(html: &str) -> String {
         let number = |group, radix| u32::from_str_radix(entity.get(group)?.as_str(), radix).ok();
         number(1, 10).or(number(2, 16)).and_then(char::from_u32).map(String::from).unwrap_or_default()
     });
-    // Other signs come and go with escaping, or have named entities.
-    text.nfc().filter(|&c| c.is_alphanumeric() || "!#$%()*+,-.:=?@".contains(c)).collect()
+    text.into_owned()
 }
 
 fn pattern(text: &str) -> Regex {

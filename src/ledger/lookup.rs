@@ -1,13 +1,16 @@
 //! The lookup for one key as its first request fixed it, and what a list of resources says about that key.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Resource};
+use super::{Check, Newest, Resource};
 
 /// Key records store this, so add optional fields and never change one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LookupSpec {
-    /// The request target.
+    /// The target of a GET. Any other lookup is stored without it, so that a release which knows no other refuses the record.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub get: String,
     /// Targets that must show nothing either, before an empty lookup counts.
     pub also_absent: Vec<String>,
@@ -26,6 +29,12 @@ pub struct LookupSpec {
     /// Resources from earlier lives of the key, which the lookup finds too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub except_ids: Vec<String>,
+    /// The request's values that the route's queries name, apart from those in `get`. Credentials are not among them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, String>,
+    /// Set if the resource is sought among the newest, and not by a name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newest: Option<Newest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,14 +50,19 @@ pub enum LookupResult<T> {
 }
 
 impl<T> LookupResult<T> {
-    pub fn and_then<U>(self, read: impl FnOnce(T) -> LookupResult<U>) -> LookupResult<U> {
-        match self {
-            Self::Found(found) => read(found),
+    /// What was found, or else the same result for another type.
+    pub fn found<U>(self) -> Result<T, LookupResult<U>> {
+        Err(match self {
+            Self::Found(found) => return Ok(found),
             Self::Empty => LookupResult::Empty,
             Self::Taken(why) => LookupResult::Taken(why),
             Self::Unclear(why) => LookupResult::Unclear(why),
             Self::Unavailable(why) => LookupResult::Unavailable(why),
-        }
+        })
+    }
+
+    pub fn and_then<U>(self, read: impl FnOnce(T) -> LookupResult<U>) -> LookupResult<U> {
+        self.found().map_or_else(|other| other, read)
     }
 }
 
@@ -79,6 +93,9 @@ impl LookupSpec {
                 let why = "the CMS has a record for it, and the request has none of the values that `verify` compares";
                 return LookupResult::Taken(why.into());
             }
+            if self.verify.iter().any(|check| check.is_waived(&resource)) {
+                return LookupResult::Taken("the CMS has a record for it, in a form that cannot be compared".into());
+            }
             LookupResult::Found(resource)
         })
     }
@@ -89,7 +106,7 @@ impl LookupSpec {
 
     /// Whether this lookup would find what a request with the `other` lookup creates, and notice a part missing from it.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        if self.get != other.get || self.matches != other.matches {
+        if self.get != other.get || self.values != other.values || self.matches != other.matches {
             return false;
         }
         if self.conclusive && !other.conclusive {

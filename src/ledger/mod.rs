@@ -4,6 +4,7 @@
 //! Start with `decide`, which chooses a request's next step. `proof` says when an empty lookup permits a resend, and
 //! `transition` says how a key's record changes. `audit` judges whether a route's lookups can be believed.
 
+mod attempt_time;
 mod audit;
 mod check;
 mod decide;
@@ -15,6 +16,7 @@ mod ids;
 mod lookup;
 #[cfg(test)]
 mod model;
+mod newest;
 mod policy;
 mod proof;
 pub mod raw;
@@ -24,6 +26,7 @@ mod tests;
 mod time;
 mod transition;
 
+pub use attempt_time::{AttemptTime, WIDEST_TOLERANCE_SECONDS};
 pub use audit::{Audit, AuditRound, AuditStep, Audited};
 pub use check::{Check, Compare, Resource};
 pub use decide::{Decision, FreeReason, Incoming, Mismatch, Refusal, Replay, SeenWrites, Situation, decide, host_name};
@@ -31,6 +34,7 @@ pub use evidence::{Drift, Evidence, Observation, Purpose, Question, Viewer};
 pub use hold::{Hold, HoldReason, SOON};
 pub use ids::{AttemptId, Caller, Fingerprint, Key, LeaseId};
 pub use lookup::{LookupResult, LookupSpec};
+pub use newest::{Newest, WordSample, rank};
 pub use policy::{AbsentFor, KeyEnds, OnAbsent, OnMismatch, Policy};
 pub use proof::{LookupBasis, StampUse, Trust};
 pub use record::{

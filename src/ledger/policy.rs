@@ -13,6 +13,8 @@ pub struct Policy {
     pub destination_deduplicates: bool,
     pub has_lookup: bool,
     pub before_create: bool,
+    /// A request passes unguarded if the CMS has no list of the newest resources for it.
+    pub passes_without_list: bool,
     pub has_own_credentials: bool,
     pub absent_for: AbsentFor,
     pub on_absent: OnAbsent,

@@ -99,7 +99,7 @@ pub enum Doubt {
     Charset,
     #[error("the alias does not fit `stable_alias`")]
     UnstableAlias,
-    #[error("the request fits `unstable_if`")]
+    #[error("the request fits `unstable_if`, or not `stable_if`")]
     UnstableRequest,
     #[error("the request could not be stamped")]
     Unstamped,

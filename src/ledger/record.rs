@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttemptId, Caller, Fingerprint, Key, LeaseId, LookupSpec, Timestamp,
+    AttemptId, AttemptTime, Caller, Fingerprint, Key, LeaseId, LookupSpec, Timestamp,
     raw::{base64_bytes, from_latin1, to_latin1},
 };
 
@@ -53,9 +53,11 @@ pub struct KeyMetadata {
     #[serde(rename = "probe")]
     pub lookup: Option<LookupSpec>,
     pub retention_ms: Option<u64>,
-    /// If this is set, the record stands for no write. It ties an `Idempotency-Key` to the key of one.
+    /// If this is set, the record stands for no write. It ties an `Idempotency-Key` or a date to the key of one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<Binding>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt_time: Option<AttemptTime>,
 }
 
 /// Points at one life of a key, from its first claim until it is freed.
@@ -75,6 +77,9 @@ pub struct LastSend {
     /// Just before the send, the gate's own credentials saw no such resource.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_absent: bool,
+    /// A keyed hash of the user's name, which outlasts a change of password.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Caller>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -253,7 +258,11 @@ impl Unknown {
 
 impl StoredAnswer {
     pub fn json(status: u16, body: Bytes) -> Self {
-        Self { status, headers: vec![("content-type".into(), "application/json".into())], body }
+        Self::of_type(status, "application/json", body)
+    }
+
+    pub fn of_type(status: u16, content_type: &str, body: Bytes) -> Self {
+        Self { status, headers: vec![("content-type".into(), content_type.into())], body }
     }
 
     pub fn header((name, value): (&HeaderName, &HeaderValue)) -> (String, String) {

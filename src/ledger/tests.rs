@@ -16,6 +16,7 @@ fn attempt(attempt: u8, caller: Caller) -> Attempt {
     Attempt {
         id: AttemptId([attempt; 8]),
         caller,
+        user: None,
         fingerprint: Fingerprint([7; 32]),
         lease: LeaseId([9; 8]),
         timeout,
@@ -50,6 +51,7 @@ fn claimed() -> KeyRecord {
         lookup: Some(lookup()),
         retention_ms: None,
         binding: None,
+        attempt_time: None,
     };
     KeyRecord::claim(metadata, attempt(1, ALICE), at(10))
 }
@@ -124,6 +126,8 @@ fn first_decision(
         key_ends: KeyEnds::Never,
         is_declared_retry: false,
         has_other_alias: false,
+        user: None,
+        newest: None,
     };
     let (evidence, writes) = (&Evidence::default(), SeenWrites { deleted_at, ..SeenWrites::default() });
     decide(Some(record), &Situation { request, evidence, policy, trust: Trust::default(), writes, now: at(now) })

@@ -26,6 +26,7 @@ pub enum Change {
 pub struct Attempt {
     pub id: AttemptId,
     pub caller: Caller,
+    pub user: Option<Caller>,
     pub fingerprint: Fingerprint,
     pub lease: LeaseId,
     pub timeout: Duration,
@@ -79,12 +80,12 @@ impl KeyRecord {
         record
     }
 
-    /// The record that ties an `Idempotency-Key` to `binding`. `metadata` describes the header.
+    /// The record that ties an `Idempotency-Key` or a date to `binding`. `metadata` describes which.
     pub fn binding(metadata: KeyMetadata, binding: Binding, attempt: Attempt, now: Timestamp) -> Self {
         let nothing = ResourceRef { url: None, id: None, answer: StoredAnswer::of_url(201, None) };
         let metadata = KeyMetadata { binding: Some(binding), ..metadata };
         let mut record = Self::new(metadata, attempt, nothing.done(None, now), now);
-        record.log(HistoryKind::Claimed, &format!("this header is bound to the key {}", binding.key), now);
+        record.log(HistoryKind::Claimed, &format!("this is bound to the key {}", binding.key), now);
         record
     }
 
@@ -316,8 +317,8 @@ fn expiry(metadata: &KeyMetadata, state: &State, now: Timestamp) -> Option<Times
 
 impl Attempt {
     fn last_send(self, is_first: bool) -> LastSend {
-        let Self { id: attempt, caller, fingerprint, was_absent, .. } = self;
-        LastSend { attempt, is_first, caller, fingerprint, was_absent }
+        let Self { id: attempt, caller, user, fingerprint, was_absent, .. } = self;
+        LastSend { attempt, is_first, caller, user, fingerprint, was_absent }
     }
 
     fn in_flight(self, before: Option<(LastSend, Unknown)>, now: Timestamp) -> State {

@@ -57,6 +57,8 @@ pub fn classify(request: &GuardedRequest, answer: Answer) -> SendResult {
         parsed.created(request).map_or_else(in_doubt, SendOutcome::Created)
     } else if parsed.best_fit(&plan.not_applied).is_some() {
         SendOutcome::NotApplied(format!("the CMS answered {status}"))
+    } else if let Some(code) = answer.fault() {
+        SendOutcome::Unknown(format!("the CMS answered with the fault {code}"))
     } else if status == 200 && answer.is_html() {
         SendOutcome::Unknown("the CMS answered 200 with an HTML page".into())
     } else if plan.created.iter().flatten().any(|rule| rule.has_status(status)) {
@@ -83,6 +85,7 @@ impl ParsedAnswer<'_> {
     /// Where `not_applied` fits too, as for a 200 that says `"ok": false`, the more precise rule decides.
     fn is_created(&self, plan: &AnswerPlan) -> bool {
         let fit = match &plan.created {
+            _ if self.answer.fault().is_some() => None,
             Some(rules) => self.best_fit(rules),
             // This is a login page, or a site whose API is not at this address.
             None if self.answer.status == 200 && self.answer.is_html() => None,

@@ -1,5 +1,7 @@
 //! Puts the ledger's questions to the CMS, and keeps what the answers say about the key and its route.
 
+use std::sync::Mutex;
+
 use super::{
     Engine, GuardedRequest,
     lookup::{CreatedResource, LookupRequest},
@@ -8,7 +10,8 @@ use super::{
 use crate::{
     config::OncePlan,
     failpoint::failpoint,
-    ledger::{Key, KeyRecord, LookupResult, Observation, Purpose, Question, Trust, Viewer},
+    ledger::{Drift, Key, KeyRecord, LookupResult, LookupSpec, Observation, Purpose, Question, Trust, Viewer},
+    locked,
     store::Result,
     telemetry::metrics,
 };
@@ -31,19 +34,25 @@ impl Engine {
                 self.observe(LookupRequest { created: created.as_ref(), ..query }, question).await
             }
             None => {
-                let metadata = &progress.new_metadata(request, request.lookup_before_create());
-                self.observe(LookupRequest { plan, key, metadata, id: None, created: None, credentials }, question)
-                    .await
+                let metadata = &match question.purpose {
+                    Purpose::Mark => request.metadata(request.among_newest().cloned()),
+                    _ => progress.new_metadata(request, request.lookup_before_create()),
+                };
+                self.observe(LookupRequest::new(plan, key, metadata, credentials), question).await
             }
         };
-        if !is_by_id {
+        let is_lookup = !is_by_id && question.purpose != Purpose::Mark;
+        if is_lookup {
             count_lookup(plan, &seen);
         }
         failpoint("recovery.looked_up");
 
         // A lookup that only corroborates a recheck finds nothing new.
         let is_replay = record.as_ref().is_some_and(|record| record.answer_for(request.identity.caller).is_some());
-        progress.has_found |= !is_by_id && !is_replay && seen.is_found();
+        progress.has_found |= is_lookup && !is_replay && seen.is_found();
+        if let (Purpose::Recover, LookupResult::Found(resource)) = (question.purpose, &seen.result) {
+            self.note_owner(request, key, resource).await;
+        }
         if let Some(record) = record {
             // If this is not stored, the next repeat asks again, and `settle` starts later.
             let _ = self.store_observation(plan, key, record, &seen).await;
@@ -54,8 +63,20 @@ impl Engine {
     /// Asks one question. Every query of a route goes through here, so that each stall is noticed.
     pub(super) async fn observe(&self, query: LookupRequest<'_>, question: Question) -> Observation {
         let asked_at = self.records.now();
-        let (result, drift) = self.lookups.ask(query, question.purpose).await;
-        let seen = Observation { question, asked_at, answered_at: self.records.now(), result, drift };
+        let seen = match &query.metadata.lookup {
+            Some(spec @ LookupSpec { newest: Some(newest), .. }) if question.purpose == Purpose::Recover => {
+                // Many quick requests are no stall, so only the slowest counts.
+                let slowest = Mutex::default();
+                let query = LookupRequest { slowest: Some(&slowest), ..query };
+                let result = Box::pin(self.recover_among_newest(query, spec, newest)).await;
+                let answered_at = asked_at + *locked(&slowest);
+                Observation { question, asked_at, answered_at, result, drift: Drift::Unchanged }
+            }
+            _ => {
+                let (result, drift) = self.lookups.ask(query, question.purpose).await;
+                Observation { question, asked_at, answered_at: self.records.now(), result, drift }
+            }
+        };
         let has_timed_out = seen.answered_at.since(asked_at) >= self.lookups.timeout(query.plan);
         if has_timed_out || seen.is_slow(&query.plan.policy) {
             self.audits.note_stall(query.plan, seen.answered_at);

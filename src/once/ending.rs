@@ -74,7 +74,7 @@ impl Engine {
                 let archive = archive_key(key, record.last_send.fingerprint);
                 self.records.swap(archive, None, &record.archived(key, self.records.now())).await?;
             }
-            FreeReason::Answered | FreeReason::Changed if request.plan.policy.has_lookup => {
+            FreeReason::Answered | FreeReason::Changed if request.lookup().is_some() => {
                 self.add_predecessor(key, record.done().and_then(|done| done.id.clone())).await?;
             }
             _ => {}

@@ -6,15 +6,17 @@ use std::sync::{
 };
 
 use http::{HeaderValue, header::ACCEPT_ENCODING};
-use tokio::time::Instant;
+use tokio::{sync::oneshot, time::Instant};
 use tokio_util::task::TaskTracker;
 
 use super::{
     GuardedRequest, GuardedResponse, LookupClient, Outcome, Reply, Undelivered,
     answer::{self, SendResult},
     audit::Audits,
+    batch::ClaimedItem,
     locks::KeyLocks,
     messages,
+    owners::Owners,
     progress::Progress,
     records::KeyRecords,
     writes::UnsavedNotes,
@@ -23,15 +25,15 @@ use crate::{
     config::SharedConfig,
     failpoint::failpoint,
     ledger::{
-        self, Attempt, AttemptId, Caller, Change, Decision, Incoming, KeyEnds, KeyRecord, LeaseId, Replay, SeenWrites,
-        SendOutcome, Situation, Trust,
+        self, Attempt, AttemptId, Caller, Change, Decision, Evidence, Incoming, KeyEnds, KeyRecord, LeaseId, Replay,
+        SeenWrites, SendOutcome, Situation, Timestamp, Trust,
     },
     problem::Problem,
     random::random,
-    request::IDEMPOTENCY_KEY,
+    request::{IDEMPOTENCY_KEY, Request},
     store::{SharedStore, StoreError},
     telemetry::metrics,
-    upstream::{Outgoing, Upstream},
+    upstream::{Outgoing, SendError, Upstream},
 };
 
 pub struct Engine {
@@ -43,12 +45,13 @@ pub struct Engine {
     pub(super) deliveries: KeyLocks,
     pub(super) audits: Audits,
     pub(super) unsaved_notes: UnsavedNotes,
-    upstream: Arc<Upstream>,
+    pub(super) owners: Owners,
+    pub(super) upstream: Arc<Upstream>,
     is_draining: AtomicBool,
     /// Until the routes have been compared with the store's, a key may look free only because it is derived differently.
     routes_are_checked: AtomicBool,
     /// Shutdown waits for these tasks.
-    tasks: TaskTracker,
+    pub(super) tasks: TaskTracker,
 }
 
 enum Flow {
@@ -66,6 +69,7 @@ impl Engine {
             deliveries: KeyLocks::default(),
             audits: Audits::default(),
             unsaved_notes: UnsavedNotes::default(),
+            owners: Owners::default(),
             upstream,
             is_draining: false.into(),
             routes_are_checked: false.into(),
@@ -87,26 +91,27 @@ impl Engine {
         self.records.report_unsaved();
     }
 
-    pub async fn handle(self: &Arc<Self>, request: Arc<GuardedRequest>) -> GuardedResponse {
+    /// `None` if the request turns out to need no guard. It has not been sent then.
+    pub async fn handle(self: &Arc<Self>, request: Arc<GuardedRequest>) -> Option<GuardedResponse> {
         if !self.routes_are_checked.load(Ordering::Acquire) {
-            return Problem::from(StoreError::Unavailable(String::new())).into();
+            return Some(Problem::from(StoreError::Unavailable(String::new())).into());
         }
         // The task outlives the client, so the CMS's answer is always recorded.
         let engine = self.clone();
         let task = self.tasks.spawn(async move {
             let mut progress = Progress::new(&request);
-            let response = engine.run(&request, &mut progress).await.unwrap_or_else(GuardedResponse::from);
-            progress.finish(&request, response)
+            let response = engine.run(&request, &mut progress).await.unwrap_or_else(|problem| Some(problem.into()));
+            Some(progress.finish(&request, response?))
         });
         // A task that panics drops its key's lock, so the next reader finds the claim abandoned and the key unknown.
-        task.await.unwrap_or_else(|_| messages::panicked().into())
+        task.await.unwrap_or_else(|_| Some(messages::panicked().into()))
     }
 
     async fn run<'a>(
         self: &'a Arc<Self>,
         request: &GuardedRequest,
         progress: &mut Progress<'a>,
-    ) -> Result<GuardedResponse, Problem> {
+    ) -> Result<Option<GuardedResponse>, Problem> {
         loop {
             let record = self.find_record(request, progress).await?;
             let key = progress.location.key;
@@ -122,12 +127,15 @@ impl Engine {
                 (Decision::Send { .. }, _) if progress.has_waited && self.is_draining.load(Ordering::Acquire) => {
                     return Err(messages::shutting_down());
                 }
-                (Decision::Send { was_absent }, record) => {
+                (Decision::Send { was_absent, mark }, record) => {
                     let attempt = Attempt { was_absent, ..self.attempt(request) };
-                    if let Flow::Respond(response) = self.claim_and_send(request, record, attempt, progress).await? {
-                        return Ok(response);
+                    if let Flow::Respond(response) =
+                        self.claim_and_send(request, record, attempt, mark, progress).await?
+                    {
+                        return Ok(Some(response));
                     }
                 }
+                (Decision::Pass, _) => return Ok(None),
                 (Decision::Wait, _) => progress.pause(request).await?,
                 (Decision::Ask(question), record) => Box::pin(self.ask(request, record, question, progress)).await,
                 (Decision::AdoptExisting(resource), _) => {
@@ -148,7 +156,7 @@ impl Engine {
                 (Decision::Update(_) | Decision::Free(_), None) => {}
                 (Decision::Replay(replay), record) => {
                     let undelivered = record.and_then(|record| Undelivered::of(request, key, &record));
-                    return Ok(GuardedResponse { undelivered, ..replayed(request, replay, progress.has_found) });
+                    return Ok(Some(GuardedResponse { undelivered, ..replayed(request, replay, progress.has_found) }));
                 }
                 (Decision::Hold(hold), record) => {
                     let problem = messages::held(request, key, record.as_ref(), &hold);
@@ -247,7 +255,7 @@ impl Engine {
                     trust = self.trust(&request.plan, key).await?;
                 }
             }
-            None if key_ends != KeyEnds::Never && request.plan.policy.has_lookup => {
+            None if key_ends != KeyEnds::Never && request.lookup().is_some() => {
                 progress.predecessors = self.predecessors(key).await?;
             }
             None => {}
@@ -258,9 +266,11 @@ impl Engine {
         let now = self.records.now();
         let incoming = Incoming {
             caller: request.identity.caller,
+            user: request.identity.user,
             fingerprint: request.fingerprint_for(record),
             host: request.request.head.host(),
             lookup: if may_send && progress.predecessors.is_some() { request.lookup() } else { None },
+            newest: if may_send { request.among_newest() } else { None },
             has_sent: progress.has_sent(),
             arrived_at: now - request.age(),
             key_ends,
@@ -277,6 +287,7 @@ impl Engine {
         request: &GuardedRequest,
         record: Option<KeyRecord>,
         attempt: Attempt,
+        mark: Option<(String, Timestamp)>,
         progress: &mut Progress<'_>,
     ) -> Result<Flow, Problem> {
         let (key, is_first) = (progress.location.key, record.is_none());
@@ -284,9 +295,7 @@ impl Engine {
         // 1. Claim. The deadline is taken first, so that the send ends by the claim's own however long the store takes.
         let deadline = Instant::now() + attempt.timeout;
         let claim = match &record {
-            None => {
-                KeyRecord::claim(progress.new_metadata(request, request.lookup().cloned()), attempt, self.records.now())
-            }
+            None => KeyRecord::claim(progress.claim_metadata(request, mark), attempt, self.records.now()),
             Some(record) => record.reclaim(attempt, self.records.now()),
         };
         failpoint("send.decided");
@@ -300,14 +309,18 @@ impl Engine {
             }
         }
 
-        let is_bound = self.bind_header(request, &progress.location, &claim, attempt).await;
+        let is_bound = match self.bind_header(request, &progress.location, &claim, attempt).await {
+            Ok(true) => self.bind_date(request, &progress.location, &claim, attempt).await,
+            failure => failure,
+        };
         if !matches!(is_bound, Ok(true)) {
-            let why = "its Idempotency-Key could not be bound to it";
+            let why = "its Idempotency-Key or its date could not be bound to it";
             self.records.conclude(key, claim, SendOutcome::NotApplied(why.into())).await?;
             return Ok(is_bound.map(|_| Flow::Reevaluate)?);
         }
 
         // 2. Send.
+        let sending = self.owners.begin_send(request);
         let SendResult { outcome, reply } = self.send(request, &claim, attempt.lease, deadline).await;
         if Instant::now() >= deadline {
             self.audits.note_stall(&request.plan, self.records.now());
@@ -315,11 +328,23 @@ impl Engine {
         failpoint("send.ended");
 
         // 3. Record.
-        let stored = self.records.conclude(key, claim, outcome.clone()).await;
+        let note_owner = async {
+            if let SendOutcome::Created(resource) = &outcome {
+                self.note_owner(request, key, resource).await;
+            }
+        };
+        let (stored, ()) = tokio::join!(self.records.conclude(key, claim, outcome.clone()), note_owner);
+        drop(sending);
         failpoint("send.recorded");
 
         // 4. Reply. A success is reported only once it is in the store.
         match outcome {
+            // The CMS may have refused a resend as a duplicate of the first, so it is asked once more.
+            SendOutcome::NotApplied(_)
+                if !is_first && request.plan.policy.has_lookup && matches!(reply, Reply::Live(_)) =>
+            {
+                (progress.unsettled_send, progress.evidence) = (Some(reply), Evidence::default());
+            }
             SendOutcome::NotApplied(_) => return Ok(Flow::Respond(GuardedResponse::not_applied(reply, is_first))),
             SendOutcome::Created(resource) => {
                 let Ok(Some(stored)) = stored else { return Err(messages::unrecorded()) };
@@ -346,8 +371,19 @@ impl Engine {
 
     async fn send(&self, request: &GuardedRequest, claim: &KeyRecord, lease: LeaseId, deadline: Instant) -> SendResult {
         let route = request.plan.name.as_str();
-        let mut outgoing = Outgoing::from(request.as_sent());
-        outgoing.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let (answer, answered) = oneshot::channel();
+        if let Some(is_taken) = request.hand_to_batch(ClaimedItem { lease, deadline, answer }) {
+            let heard = match answered.await {
+                Ok(heard) => heard,
+                Err(_) if is_taken => Err(SendError::MaybeSent("the gate failed while it sent the batch".into())),
+                Err(_) => Err(SendError::NeverSent("it repeats another item of its batch".into())),
+            };
+            if !claim.last_send.is_first && !matches!(heard, Err(SendError::NeverSent(_))) {
+                metrics::RESENDS.with_label_values(&[route]).inc();
+            }
+            return heard.map_or_else(SendResult::from, |answer| answer::classify(request, answer));
+        }
+        let mut outgoing = uncompressed(request.as_sent());
         if let Ok(key) = HeaderValue::from_str(&claim.metadata.idempotency_key) {
             outgoing.headers.insert(IDEMPOTENCY_KEY, key);
         }
@@ -377,12 +413,20 @@ impl Engine {
         Attempt {
             id: AttemptId(random()),
             caller: request.identity.caller,
+            user: request.identity.user,
             fingerprint: request.identity.fingerprint,
             lease: self.records.store.lease_id(),
             timeout: self.upstream.timeout(),
             was_absent: false,
         }
     }
+}
+
+/// The request, asking for an answer that any later caller can read.
+pub(super) fn uncompressed(request: &Request) -> Outgoing {
+    let mut outgoing = Outgoing::from(request);
+    outgoing.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    outgoing
 }
 
 fn replayed(request: &GuardedRequest, replay: Replay, has_found: bool) -> GuardedResponse {

@@ -5,17 +5,23 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Identity, Undelivered, locate::milliseconds, lookup::spec};
+use super::{
+    Identity, Undelivered,
+    batch::ClaimedItem,
+    locate::milliseconds,
+    lookup::{LookupRequest, spec},
+};
 use crate::{
-    config::{Config, OncePlan},
-    ledger::{Fingerprint, Key, KeyEnds, KeyMetadata, KeyRecord, LookupSpec, StoredAnswer},
+    config::{Config, OncePlan, StampPlace},
+    ledger::{AttemptTime, Fingerprint, Key, KeyEnds, KeyMetadata, KeyRecord, LookupSpec, StoredAnswer},
     limits::Permit,
     locked,
     problem::{Code, Problem},
     random::random,
-    request::{IDEMPOTENCY_KEY, Placement, Request},
+    request::{Credentials, IDEMPOTENCY_KEY, Placement, Request},
     route::Captures,
     template::{Source, Values},
     upstream::Answer,
@@ -34,9 +40,13 @@ pub struct GuardedRequest {
     pub waiting: CancellationToken,
     /// Cancelled if its client leaves after that.
     pub abandoned: CancellationToken,
-    /// These two are worked out on first use, since a replay needs neither.
+    /// Set for an item of a batch, whose send is the batch's.
+    batch: OnceLock<Mutex<Option<oneshot::Sender<ClaimedItem>>>>,
+    /// These are worked out on first use, since a replay needs none of them.
     stamped: OnceLock<Option<Request>>,
     lookup: OnceLock<Option<LookupSpec>>,
+    among_newest: OnceLock<Option<LookupSpec>>,
+    attempt_time: OnceLock<Option<AttemptTime>>,
 }
 
 impl GuardedRequest {
@@ -44,9 +54,13 @@ impl GuardedRequest {
         config: Arc<Config>,
         plan: Arc<OncePlan>,
         captures: Captures,
-        request: Request,
+        mut request: Request,
         identity: Identity,
     ) -> Self {
+        if !plan.key.credentials.is_empty() {
+            request.head.body_credentials =
+                Credentials::of(&request.head, Some(&[])).with_fields(&request, &plan.key.credentials).into_fields();
+        }
         Self {
             config,
             plan,
@@ -59,6 +73,9 @@ impl GuardedRequest {
             abandoned: CancellationToken::new(),
             stamped: OnceLock::new(),
             lookup: OnceLock::new(),
+            among_newest: OnceLock::new(),
+            attempt_time: OnceLock::new(),
+            batch: OnceLock::new(),
         }
     }
 
@@ -83,6 +100,32 @@ impl GuardedRequest {
         Ok(self.abandoned.run_until_cancelled(wait).await)
     }
 
+    pub(super) fn join_batch(&self, batch: oneshot::Sender<ClaimedItem>) {
+        let _ = self.batch.set(Some(batch).into());
+    }
+
+    /// `None` unless the request is an item of a batch. Otherwise, whether the batch can still take it.
+    pub(super) fn hand_to_batch(&self, claim: ClaimedItem) -> Option<bool> {
+        Some(locked(self.batch.get()?).take().is_some_and(|batch| batch.send(claim).is_ok()))
+    }
+
+    /// Whether the two may lead to one key, so that one would wait for the other.
+    pub(super) fn repeats(&self, other: &Self) -> bool {
+        let undated = |it: &Self| Some((it.identity.date?.undated_key, it.attempt_time()?.ahead));
+        let is_same_write = |((own, ahead), (key, other)): ((Key, i64), (Key, i64))| {
+            own == key && ahead.abs_diff(other) <= crate::ledger::WIDEST_TOLERANCE_SECONDS
+        };
+        self.key() == other.key() || undated(self).zip(undated(other)).is_some_and(is_same_write)
+    }
+
+    pub(super) fn attempt_time(&self) -> Option<AttemptTime> {
+        *self.attempt_time.get_or_init(|| {
+            let date = self.identity.date?;
+            let arrived = jiff::Timestamp::now().as_second() - self.age().as_secs().cast_signed();
+            Some(AttemptTime { undated: date.undated_fingerprint, ahead: date.seconds.saturating_sub(arrived) })
+        })
+    }
+
     pub(super) fn age(&self) -> Duration {
         self.arrived.elapsed()
     }
@@ -96,9 +139,15 @@ impl GuardedRequest {
         self.identity.header_key.filter(|_| self.config.idempotency_key.enabled)
     }
 
-    /// The request's fingerprint, derived as it was by the release that stored `record`.
+    /// The request's fingerprint, derived as it was by the release that stored `record`. A date that has
+    /// only moved with the clock does not count.
     pub(super) fn fingerprint_for(&self, record: Option<&KeyRecord>) -> Fingerprint {
         let stored = record.map(|record| record.last_send.fingerprint);
+        if let Some((record, time)) = record.zip(self.attempt_time())
+            && record.is_repeated_at(&time)
+        {
+            return record.last_send.fingerprint;
+        }
         self.identity.fingerprints().find(|own| Some(*own) == stored).unwrap_or(self.identity.fingerprint)
     }
 
@@ -132,8 +181,13 @@ impl GuardedRequest {
     pub fn stamped(&self) -> Option<&Request> {
         let stamp = self.plan.stamp.as_ref()?;
         let placement = if stamp.append.is_some() { Placement::Append } else { Placement::Set };
-        let apply =
-            || self.request.stamped(&stamp.field, &stamp.mark()?.render(&self.values(&self.request))?, placement);
+        let apply = || {
+            let mark = stamp.mark()?.render(&self.values(&self.request))?;
+            match stamp.place {
+                StampPlace::Body => self.request.stamped(&stamp.field, &mark, placement),
+                StampPlace::Query => self.request.stamped_in_query(&stamp.field, &mark, placement),
+            }
+        };
         self.stamped.get_or_init(apply).as_ref()
     }
 
@@ -142,14 +196,33 @@ impl GuardedRequest {
         self.lookup.get_or_init(|| spec::for_own_resource(self)).as_ref()
     }
 
+    /// The lookup that finds it by its content, as yet without a mark.
+    pub fn among_newest(&self) -> Option<&LookupSpec> {
+        self.among_newest.get_or_init(|| spec::among_newest(self)).as_ref()
+    }
+
     /// The lookup that finds a resource that is older than the gate.
     pub fn lookup_before_create(&self) -> Option<LookupSpec> {
         spec::for_existing_resource(self).or_else(|| self.lookup().cloned())
     }
 
+    /// The method and target of one of this request's lookups.
+    pub fn describe(&self, lookup: &LookupSpec) -> Option<String> {
+        LookupRequest::new(&self.plan, self.key(), &self.metadata(Some(lookup.clone())), None).describe_lookup()
+    }
+
     /// What templates can name. `body` is `request` or its stamped copy.
     pub(super) fn values<'a>(&'a self, body: &'a Request) -> impl Values + 'a {
         (&self.identity, (body, &self.captures))
+    }
+
+    /// A route's short `retention` is meant for keys that are made of content, and not for one that a client has named.
+    fn retention(&self) -> Option<Duration> {
+        let (own, key) = (self.plan.retention.0?, &self.plan.key);
+        let is_named_instead = self.identity.header_key.is_some()
+            && key.uses(|source| *source == Source::Header(IDEMPOTENCY_KEY))
+            && key.uses(|source| *source == Source::Fingerprint);
+        if is_named_instead { Some(own.max(self.config.idempotency_key.retention.0?)) } else { Some(own) }
     }
 
     /// What the key's record keeps of its first request.
@@ -170,8 +243,9 @@ impl GuardedRequest {
             scheme: head.scheme().to_owned(),
             idempotency_key,
             lookup,
-            retention_ms: self.plan.retention.0.map(milliseconds),
+            retention_ms: self.retention().map(milliseconds),
             binding: None,
+            attempt_time: self.attempt_time(),
         }
     }
 }

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod golden;
 
+use super::dated::seconds_of;
 use crate::{
     config::{KeyPlan, OncePlan},
     document::{Field, normalize, push_prefixed},
@@ -28,6 +29,17 @@ pub struct Identity {
     pub header_key: Option<Key>,
     /// The key and fingerprint that earlier releases derived, if they differ.
     pub former: Option<(Key, Fingerprint)>,
+    /// A keyed hash of the route's `user`.
+    pub user: Option<Caller>,
+    pub date: Option<Date>,
+}
+
+/// The request's `attempt_time`, and what it would derive without one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Date {
+    pub seconds: i64,
+    pub undated_key: Key,
+    pub undated_fingerprint: Fingerprint,
 }
 
 impl Identity {
@@ -49,10 +61,20 @@ pub fn identify(
     {
         return Err(problem.clone());
     }
-    let credentials = Credentials::of(&request.head, rules.caller_headers.as_deref());
+    let credentials =
+        Credentials::of(&request.head, rules.caller_headers.as_deref()).with_fields(request, &rules.credentials);
     let caller = credentials.caller(secret);
     let fingerprint = request.fingerprint(&rules.ignore, &credentials, plan.policy.keyed_by_header);
     let mut identity = derive(plan, request, captures, fingerprint, caller)?;
+
+    let user = rules.user.as_ref().and_then(|user| user.render(&(request, captures)));
+    identity.user = user.map(|name| Caller(blake3::keyed_hash(secret, format!("user {name}").as_bytes()).into()));
+    if let Some(seconds) = rules.attempt_time.iter().find_map(|source| seconds_of(request.get(source).pop()?.text()?)) {
+        let ignored = [&rules.ignore[..], &rules.attempt_time].concat();
+        let undated_fingerprint = request.fingerprint(&ignored, &credentials, false);
+        let undated_key = derive(plan, request, captures, undated_fingerprint, caller)?.key;
+        identity.date = Some(Date { seconds, undated_key, undated_fingerprint });
+    }
 
     let formerly_read = request.as_formerly_read();
     let former = formerly_read.as_ref().unwrap_or(request);
@@ -96,7 +118,18 @@ fn derive(
     let header = request.head.idempotency_key().ok().flatten().filter(|_| !stand_in);
     let (key, header_key) = (key_of(&alias, stand_in), header.map(|header| key_of(&[header], true)));
     let namespace = (!namespace.is_empty()).then(|| namespace.concat());
-    Ok(Identity { key, namespace, alias: alias.concat(), stand_in, fingerprint, caller, header_key, former: None })
+    Ok(Identity {
+        key,
+        namespace,
+        alias: alias.concat(),
+        stand_in,
+        fingerprint,
+        caller,
+        header_key,
+        former: None,
+        user: None,
+        date: None,
+    })
 }
 
 /// The namespace's pieces; none if it is absent. While any of its values is present, the others count as empty.

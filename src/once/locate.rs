@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::{Engine, GuardedRequest};
+use super::{Engine, GuardedRequest, Identity};
 use crate::{
     config::KEYED_ROUTE,
     ledger::{Attempt, Binding, Fingerprint, Key, KeyMetadata, KeyRecord, OnMismatch},
@@ -75,7 +75,18 @@ impl Engine {
                 return Ok(Location { key, ..location });
             }
         }
-        Ok(location)
+        match if own.is_none() { self.earlier_attempt(request).await? } else { None } {
+            Some(key) => Ok(Location { key, ..location }),
+            None => Ok(location),
+        }
+    }
+
+    /// Whether the store has the write that `identity` stands for. Under an `Idempotency-Key`, any write counts.
+    pub async fn has_write(&self, identity: &Identity) -> Result<bool> {
+        let is_same = |record: KeyRecord| {
+            identity.stand_in || identity.fingerprints().any(|own| own == record.last_send.fingerprint)
+        };
+        Ok(self.unexpired(identity.key).await?.is_some_and(is_same))
     }
 
     /// Ties the request's `Idempotency-Key` to `claim`. Fails if another request has used the header since `location`.
@@ -113,7 +124,7 @@ impl Engine {
         Ok(self.unexpired(key).await?.filter(|bound| bound.version.origin == origin).map(|_| key))
     }
 
-    async fn unexpired(&self, key: Key) -> Result<Option<KeyRecord>> {
+    pub(super) async fn unexpired(&self, key: Key) -> Result<Option<KeyRecord>> {
         Ok(self.records.get(key).await?.filter(|record| !record.is_expired(self.records.now())))
     }
 }

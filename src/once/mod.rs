@@ -5,6 +5,8 @@
 mod answer;
 mod ask;
 mod audit;
+mod batch;
+mod dated;
 mod ending;
 mod engine;
 mod guarded;
@@ -14,12 +16,14 @@ mod locks;
 mod lookup;
 mod messages;
 mod operator;
+mod owners;
 mod progress;
 mod records;
 mod sweep;
 mod writes;
 
 pub use audit::{AUDIT_RESULTS, BlindVerdict, stored_verdicts};
+pub use batch::{BatchItem, BatchResult, passing_problem};
 pub use ending::Undelivered;
 pub use engine::Engine;
 pub use guarded::{GuardedRequest, GuardedResponse, Outcome, Reply};

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{GuardedRequest, GuardedResponse, Outcome, Reply, locate::Location, locks::KeyGuard, messages};
 use crate::{
-    ledger::{Evidence, KeyMetadata, LookupSpec},
+    ledger::{Evidence, KeyMetadata, LookupSpec, Newest, Timestamp},
     problem::{Code, Problem},
     telemetry::metrics,
 };
@@ -64,6 +64,15 @@ impl Progress<'_> {
     pub fn new_metadata(&self, request: &GuardedRequest, lookup: Option<LookupSpec>) -> KeyMetadata {
         let lookup = lookup.zip(self.predecessors.clone());
         request.metadata(lookup.map(|(lookup, except_ids)| LookupSpec { except_ids, ..lookup }))
+    }
+
+    /// What a key keeps of the request that claims it. With a mark, its lookup goes among the newest resources.
+    pub fn claim_metadata(&self, request: &GuardedRequest, mark: Option<(String, Timestamp)>) -> KeyMetadata {
+        let Some((spec, (after, marked_at))) = request.among_newest().zip(mark) else {
+            return self.new_metadata(request, request.lookup().cloned());
+        };
+        let newest = spec.newest.clone().map(|newest| Newest { after, marked_at, ..newest });
+        request.metadata(Some(LookupSpec { newest, ..spec.clone() }))
     }
 
     /// Another gate is sending. Only the holder of the lock polls, however many requests wait behind it.

@@ -20,9 +20,10 @@ const MOST_UNSAVED: usize = 10_000;
 const ANY_DELETE: &str = "deleted_at";
 const DELETED: &str = "deleted:";
 const UPDATED: &str = "updated:";
-/// After this long, a recheck has to show the change.
-const KEPT_FOR: [(&str, Duration); 2] =
-    [(DELETED, Duration::from_secs(3600)), (UPDATED, Duration::from_secs(7 * 86_400))];
+pub(super) const OWNER: &str = "owner:";
+const WEEK: Duration = Duration::from_secs(7 * 86_400);
+/// After this long, a recheck has to show the change, and a lookup by content no longer knows whose a resource is.
+const KEPT_FOR: [(&str, Duration); 3] = [(DELETED, Duration::from_secs(3600)), (UPDATED, WEEK), (OWNER, WEEK)];
 const EVERY_MEMBER: &str = "*";
 
 /// A request that may change a resource.
@@ -90,7 +91,7 @@ impl Engine {
         };
         locked(&self.unsaved_notes.0).retain(|name, at| !is_old(name, *at));
         for (name, value) in timed_store("list", self.records.store.all_meta()).await? {
-            if value.parse().is_ok_and(|at| is_old(&name, Timestamp(at))) {
+            if value.split(' ').next().unwrap_or_default().parse().is_ok_and(|at| is_old(&name, Timestamp(at))) {
                 timed_store("write", self.records.store.remove_meta(&name)).await?;
             }
         }
@@ -134,7 +135,7 @@ impl Engine {
 /// The addresses under which a write may name the resource of a done key. A whole collection is among them.
 pub(super) fn addresses_of(request: &GuardedRequest, record: &KeyRecord) -> Vec<ResourceAddress> {
     let query = LookupRequest::about(&request.plan, request.key(), record, None);
-    let own_addresses = request.plan.recheck.iter().filter_map(|recheck| recheck.get.render_target(&query));
+    let own_addresses = request.plan.recheck.iter().filter_map(|recheck| recheck.get.target.render_target(&query));
     let own_addresses = own_addresses.flat_map(|target| ResourceAddress::all_in(&target));
     let is_by_id = |it: &ResourceAddress| query.id.is_some_and(|id| *it == ResourceAddress::new(&it.collection, id));
 

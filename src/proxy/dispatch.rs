@@ -14,7 +14,7 @@ use pingora::{
 
 use super::{Proxy, listener, observe::Observation, passthrough::RequestContext, report, upgrade};
 use crate::{
-    config::Mode,
+    config::{Action, Mode},
     once::PassingWrite,
     request::{Head, may_override_method},
     route::{self, Routing},
@@ -56,6 +56,9 @@ impl ProxyHttp for Proxy {
         context.may_write = !methods.are_safe();
         context.write = PassingWrite::of(&head);
         let matched = match route::by_head(&config, &head) {
+            Routing::To(matched) if matches!(matched.route.action, Action::Pass) => {
+                return self.pass_through(session, context).await;
+            }
             Routing::To(matched) => Some(matched),
             Routing::NeedsBody => None,
             Routing::Unmatched => {

@@ -22,12 +22,12 @@ use super::{
     upload,
 };
 use crate::{
-    config::{Action, Config, ErrorStyle, OnMissingKey, OncePlan, Route},
+    config::{Action, Config, ErrorPlan, KEYED_ROUTE, OnMissingKey, OncePlan, Route},
     failpoint::failpoint,
     limits::{MAX_SMALL_ANSWER, Permit, attach},
     once::{GuardedRequest, GuardedResponse, Outcome, Reply, identify},
     problem::{Code, Problem},
-    request::{Content, Head, Request},
+    request::{BatchRequest, Content, Head, IDEMPOTENCY_KEY, Request},
     route::{self, Captures, Matched},
     upstream::{Answer, Outgoing, SendError},
 };
@@ -42,7 +42,7 @@ struct Refusal {
 }
 
 #[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
-enum Identified {
+pub(super) enum Identified {
     Keyed(GuardedRequest),
     /// The route lets a request without a key pass.
     Keyless(Request),
@@ -106,17 +106,20 @@ impl Proxy {
     }
 
     /// Writes the response, and tells the engine if a result that it is watching for has reached its client.
-    async fn deliver(&self, session: &mut Session, response: Response) -> pingora::Result<()> {
-        let Some(result) = response.undelivered else { return response.write(session, &self.memory).await };
+    async fn deliver(&self, session: &mut Session, mut response: Response) -> pingora::Result<()> {
+        let results = std::mem::take(&mut response.undelivered);
+        if results.is_empty() {
+            return response.write(session, &self.memory).await;
+        }
         // Writing to a connection that the client has closed succeeds, so that is checked first.
         let has_left = session.read_body_or_idle(true).now_or_never().is_some();
         if has_left {
             session.set_keepalive(None);
         }
-        let delivery = self.engine.begin_delivery(result);
+        let deliveries: Vec<_> = results.into_iter().map(|result| self.engine.begin_delivery(result)).collect();
         response.write(session, &self.memory).await?;
         if !has_left {
-            delivery.confirm().await;
+            futures_util::future::join_all(deliveries.into_iter().map(|delivery| delivery.confirm())).await;
         }
         Ok(())
     }
@@ -209,7 +212,29 @@ impl Proxy {
         if needs_store(&route) && self.drain.started.is_cancelled() {
             return Err(Refusal { route: Some(route), problem: drain::stopping() });
         }
+        let route = self
+            .former_route(config, &matched, &request)
+            .await
+            .map_err(|problem| Refusal { route: Some(route), problem })?;
+        let matched = if route.name == KEYED_ROUTE {
+            Matched { route: route.clone(), captures: Captures::default() }
+        } else {
+            matched
+        };
         let result = match &route.action {
+            Action::Pass => match permit.wait_for_cms() {
+                Ok(()) => Ok(self.forward(&request).await),
+                Err(problem) => Err(problem),
+            },
+            Action::Batch(settings) => {
+                match (permit.wait_for_cms(), BatchRequest::new(settings.clone(), request, &matched.captures)) {
+                    (Err(problem), _) => Err(problem),
+                    (_, Some(batch)) => Box::pin(self.handle_batch(config, batch, started)).await,
+                    (_, None) => {
+                        Err(Problem::new(Code::BodyInvalid, "The batch lacks a value for the route's `prefix`."))
+                    }
+                }
+            }
             Action::Once(plan) => match self.identify(config, matched.captures, plan.clone(), request).await {
                 Ok(Identified::Keyed(request)) => {
                     Ok(self.handle_once(session, request.admitted(started, permit), started).await)
@@ -234,7 +259,24 @@ impl Proxy {
         result.map_err(|problem| Refusal { route: Some(route), problem })
     }
 
-    async fn identify(
+    /// The route that `matched` has taken this request over from, if its key is there. Otherwise the matched route.
+    async fn former_route(&self, config: &Config, matched: &Matched, request: &Request) -> Result<Arc<Route>, Problem> {
+        let is_former =
+            |route: &&Arc<Route>| needs_store(&matched.route) && matched.route.takes_over.contains(&route.name);
+        for route in config.all_routes().filter(is_former) {
+            let Some(plan) = route.once() else { continue };
+            let captures = if plan.policy.keyed_by_header { &Captures::default() } else { &matched.captures };
+            if (!plan.policy.keyed_by_header || request.head.headers.contains_key(IDEMPOTENCY_KEY))
+                && let Ok(identity) = identify(plan, request, captures, &self.store.caller_secret()?)
+                && self.engine.has_write(&identity).await?
+            {
+                return Ok(route.clone());
+            }
+        }
+        Ok(matched.route.clone())
+    }
+
+    pub(super) async fn identify(
         &self,
         config: &Arc<Config>,
         captures: Captures,
@@ -263,9 +305,12 @@ impl Proxy {
             request.abandoned.cancel();
             std::future::pending().await
         };
-        let mut response = tokio::select! {
+        let response = tokio::select! {
             response = self.engine.handle(request.clone()) => response,
             never = watch_client => never,
+        };
+        let Some(mut response) = response else {
+            return Box::pin(self.handle_without_route(session, &request, started)).await;
         };
         if request.abandoned.is_cancelled() {
             session.set_keepalive(None);
@@ -275,7 +320,27 @@ impl Proxy {
             response = reserve_for_replay(response, permit);
         }
         report::guarded(&request, &response, started);
-        respond::guarded(response, Some(request.key()), request.plan.errors)
+        respond::guarded(response, Some(request.key()), &request.plan.errors)
+    }
+
+    /// The request has turned out to be no create, so only its `Idempotency-Key` can guard it.
+    async fn handle_without_route(
+        &self,
+        session: &mut Session,
+        guarded: &GuardedRequest,
+        started: Instant,
+    ) -> Response {
+        let GuardedRequest { config, request, .. } = guarded;
+        let keyed = config.keyed_route.as_deref().filter(|_| request.head.headers.contains_key(IDEMPOTENCY_KEY));
+        let Some(plan) = keyed.and_then(Route::once) else {
+            report::unguarded(&guarded.plan.name, "missing_list");
+            return self.forward(request).await;
+        };
+        match self.identify(config, Captures::default(), plan.clone(), request.clone()).await {
+            Ok(Identified::Keyed(request)) => self.handle_once(session, request, started).await,
+            Ok(Identified::Keyless(request)) => self.forward(&request).await,
+            Err(problem) => refuse(config, keyed, problem),
+        }
     }
 
     /// Sends a request whose body was read, but that turned out to need no guard.
@@ -299,7 +364,7 @@ impl Proxy {
 }
 
 fn needs_store(route: &Route) -> bool {
-    !matches!(route.action, Action::Retry(_))
+    !route.action.lifts_guard()
 }
 
 /// Reserves memory for a large replay until it is written, since a client that reads slowly keeps its copy alive.
@@ -315,10 +380,10 @@ fn reserve_for_replay(mut response: GuardedResponse, mut permit: Permit) -> Guar
     response
 }
 
-fn unguarded_response(sent: Result<Answer, SendError>) -> Response {
+pub(super) fn unguarded_response(sent: Result<Answer, SendError>) -> Response {
     match sent {
         Ok(answer) => answer.into(),
-        Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), ErrorStyle::Problem),
+        Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), &ErrorPlan::PLAIN),
         Err(SendError::MaybeSent(cause) | SendError::Acknowledged(cause)) => {
             tracing::warn!(cause, "an unguarded request failed");
             Response::empty(502)
@@ -330,7 +395,10 @@ fn unguarded_response(sent: Result<Answer, SendError>) -> Response {
 fn refuse(config: &Config, route: Option<&Route>, problem: Problem) -> Response {
     report::refused(config, route, &problem);
     match route.and_then(Route::once) {
-        Some(once) => respond::guarded(problem.into(), None, once.errors),
-        None => respond::problem(&problem, ErrorStyle::Problem),
+        Some(once) => respond::guarded(problem.into(), None, &once.errors),
+        None if route.is_some_and(|route| matches!(route.action, Action::Batch(_))) => {
+            respond::guarded(problem.into(), None, config.errors())
+        }
+        None => respond::problem(&problem, &ErrorPlan::PLAIN),
     }
 }

@@ -17,7 +17,7 @@ use super::{
     respond, upgrade,
 };
 use crate::{
-    config::ErrorStyle,
+    config::ErrorPlan,
     once::PassingWrite,
     problem::Problem,
     upstream::{POOL_IDLE_TIMEOUT, describe, headers},
@@ -50,7 +50,7 @@ impl Proxy {
         if context.may_write
             && let Err(problem) = self.drain.admit_write(&mut context.drain_token)
         {
-            Box::pin(self.finish(session, respond::problem(&problem, ErrorStyle::Problem), context)).await?;
+            Box::pin(self.finish(session, respond::problem(&problem, &ErrorPlan::PLAIN), context)).await?;
             return Ok(RESPONDED);
         }
         Ok(PASS_THROUGH)
@@ -160,7 +160,7 @@ impl Proxy {
         if let Some(cause) = &context.connect_error
             && !context.was_sent
         {
-            let response = respond::problem(&Problem::unreachable(cause), ErrorStyle::Problem);
+            let response = respond::problem(&Problem::unreachable(cause), &ErrorPlan::PLAIN);
             let _ = response.write(session, &self.memory).await;
         } else {
             let _ = session.respond_error(status).await;

@@ -25,7 +25,7 @@ pub fn start_series(config: &Config) {
                     name,
                     &[Code::StoreUnavailable, Code::OutcomeUnknown, Code::Overloaded].map(Code::name),
                 );
-                start_at_zero(&metrics::UNGUARDED_WRITES, name, &["missing_key", "observe"]);
+                start_at_zero(&metrics::UNGUARDED_WRITES, name, &["missing_key", "missing_list", "observe"]);
                 start_at_zero(&metrics::OBSERVED, name, &["first", "duplicate", "refused"]);
                 start_at_zero(&metrics::LOOKUPS, name, &["found", "absent", "cannot_tell"]);
                 start_at_zero(&metrics::AUDITS, name, &AUDIT_RESULTS);
@@ -52,6 +52,7 @@ pub fn start_series(config: &Config) {
                 start_at_zero(&metrics::DELIVERIES, name, &["delivered", "failed", "dead"]);
                 metrics::UNORDERED.with_label_values(&[name]);
             }
+            Action::Batch(_) | Action::Pass => {}
             Action::Retry(_) => start_at_zero(&metrics::RETRIES, name, &["sent", "over_budget"]),
         }
     }
@@ -108,7 +109,7 @@ pub fn refused(config: &Config, route: Option<&Route>, problem: &Problem) {
         (Some(Action::Once(_)), _) => metrics::REQUESTS.with_label_values(&[name, outcome]).inc(),
         (Some(Action::Webhook(_)), 401) => metrics::WEBHOOKS.with_label_values(&[name, "bad_signature"]).inc(),
         (Some(Action::Webhook(_)), 503) => metrics::WEBHOOKS.with_label_values(&[name, "unavailable"]).inc(),
-        (Some(Action::Webhook(_)), _) => {}
+        (Some(Action::Webhook(_) | Action::Batch(_)), _) => {}
         _ => return,
     }
     if config.log.requests {

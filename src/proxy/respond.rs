@@ -6,15 +6,17 @@ use http::{
     header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, TRANSFER_ENCODING},
 };
 use pingora::{Error, ErrorType, http::ResponseHeader, proxy::Session};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
-    config::ErrorStyle,
+    config::{ErrorPlan, ErrorStyle},
+    document::{Field, XmlRpc},
     ledger::Key,
     limits::{MAX_SMALL_ANSWER, MemoryBudget, STEP},
     once::{GuardedResponse, Outcome, Reply, Undelivered},
     problem::Problem,
     telemetry::metrics,
+    template::{Source, Values},
     upstream::{Answer, UnreadBody},
 };
 
@@ -28,9 +30,9 @@ const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
-    body: Bytes,
+    pub body: Bytes,
     rest: Option<UnreadBody>,
-    pub undelivered: Option<Undelivered>,
+    pub undelivered: Vec<Undelivered>,
     /// This is the CMS's answer to this very request.
     pub is_live: bool,
 }
@@ -38,41 +40,49 @@ pub struct Response {
 pub fn guarded(
     GuardedResponse { outcome, reply, mismatch, undelivered }: GuardedResponse,
     key: Option<Key>,
-    style: ErrorStyle,
+    errors: &ErrorPlan,
 ) -> Response {
     let mut response = match reply {
-        Reply::Problem(failure) => problem(&failure, style),
-        Reply::Live(answer) if style == ErrorStyle::Http500 && !outcome.is_success() => as_http500(&answer),
+        Reply::Problem(failure) => problem(&failure, errors),
+        Reply::Live(answer) if errors.style == ErrorStyle::Http500 && !outcome.is_success() => as_http500(&answer),
         Reply::Live(answer) => Response::from(*answer),
         Reply::Stored(answer) => {
             Response { headers: answer.header_map(), body: answer.body, ..Response::empty(answer.status) }
         }
     };
-    response.undelivered = undelivered;
-    let (headers, yes) = (&mut response.headers, HeaderValue::from_static("true"));
-    headers.insert(OUTCOME, HeaderValue::from_static(outcome.name()));
+    response.undelivered.extend(undelivered);
+    response.set_outcome(outcome);
+    let headers = &mut response.headers;
     if let Some(key) = key.and_then(|key| HeaderValue::try_from(key.to_string()).ok()) {
         headers.insert(KEY, key);
     }
-    if matches!(outcome, Outcome::Replayed | Outcome::Recovered) {
-        headers.insert(REPLAYED, yes.clone());
-    }
     if mismatch.is_some() {
-        headers.insert(MISMATCH, yes);
+        headers.insert(MISMATCH, HeaderValue::from_static("true"));
     }
     response
 }
 
-pub fn problem(problem: &Problem, style: ErrorStyle) -> Response {
+pub fn problem(problem: &Problem, errors: &ErrorPlan) -> Response {
     let Problem { code, detail, retry_after, url } = problem;
     let status = code.status();
-    let mut response = match style {
+    let mut response = match errors.style {
+        ErrorStyle::Xmlrpc => {
+            let fault =
+                json!({ "fault": { "faultCode": status, "faultString": format!("{}: {detail}", code.name()) } });
+            let headers = [(CONTENT_TYPE, HeaderValue::from_static(XmlRpc::MEDIA_TYPE))].into_iter().collect();
+            Response { headers, body: XmlRpc::write(&fault).into(), ..Response::empty(200) }
+        }
         ErrorStyle::Http500 => Response::json(500, &json!({ "error": format!("{}: {detail}", code.name()) })),
         ErrorStyle::Problem => {
             let title = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
             let mut body = json!({ "type": "about:blank", "title": title, "status": status, "code": code.name(), "detail": detail });
             if let Some(url) = url {
                 body["url"] = json!(url);
+            }
+            if let (Some(Value::Object(more)), Value::Object(own)) =
+                (errors.fields.as_ref().and_then(|it| it.render(&ErrorValues(&body))), &mut body)
+            {
+                more.into_iter().for_each(|(name, value)| _ = own.entry(name).or_insert(value));
             }
             let mut response = Response::json(status, &body);
             response.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
@@ -85,9 +95,23 @@ pub fn problem(problem: &Problem, style: ErrorStyle) -> Response {
     response
 }
 
+/// Supplies `{error.NAME}` from the members that every problem has.
+struct ErrorValues<'a>(&'a Value);
+
+impl Values for ErrorValues<'_> {
+    fn get(&self, source: &Source) -> Vec<Field> {
+        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        self.json(source).map(text).into_iter().map(Field::Text).collect()
+    }
+
+    fn json(&self, source: &Source) -> Option<Value> {
+        if let Source::Error(name) = source { self.0.get(name).cloned() } else { None }
+    }
+}
+
 /// Writes out a whole response, for a connection that is refused before pingora has a request from it.
 pub fn raw(failure: &Problem) -> Vec<u8> {
-    let Response { status, headers, body, .. } = problem(failure, ErrorStyle::Problem);
+    let Response { status, headers, body, .. } = problem(failure, &ErrorPlan::PLAIN);
     let lines: String =
         headers.iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap_or_default())).collect();
     [
@@ -107,18 +131,32 @@ fn as_http500(answer: &Answer) -> Response {
 
 impl From<Answer> for Response {
     fn from(Answer { status, headers, body, rest, .. }: Answer) -> Self {
-        Self { status, headers, body, rest, undelivered: None, is_live: true }
+        Self { status, headers, body, rest, undelivered: Vec::new(), is_live: true }
     }
 }
 
 impl Response {
     pub fn empty(status: u16) -> Self {
-        Self { status, headers: HeaderMap::new(), body: Bytes::new(), rest: None, undelivered: None, is_live: false }
+        Self {
+            status,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            rest: None,
+            undelivered: Vec::new(),
+            is_live: false,
+        }
     }
 
     pub fn json(status: u16, body: &serde_json::Value) -> Self {
         let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect();
         Self { headers, body: body.to_string().into(), ..Self::empty(status) }
+    }
+
+    pub fn set_outcome(&mut self, outcome: Outcome) {
+        self.headers.insert(OUTCOME, HeaderValue::from_static(outcome.name()));
+        if matches!(outcome, Outcome::Replayed | Outcome::Recovered) {
+            self.headers.insert(REPLAYED, HeaderValue::from_static("true"));
+        }
     }
 
     pub fn is_streamed(&self) -> bool {

@@ -8,7 +8,7 @@ use http::header::CONTENT_ENCODING;
 use super::body::BodyReader;
 use crate::{
     config::{Limits, OncePlan, Size},
-    document::{ContentType, Json},
+    document::{ContentType, Json, file_name},
     problem::{Code, Problem},
     request::{Head, Spool, Spooler},
     store::Room,
@@ -22,8 +22,9 @@ const WRITE_SIZE: usize = 256 << 10;
 /// Whether the body is made of files. One that is made of fields has to be parsed, and so to fit in memory.
 pub fn can_spool(head: &Head, plan: &OncePlan) -> bool {
     let media_type = ContentType::of(&head.headers).media_type();
-    let has_fields = media_type == ContentType::URL_ENCODED
-        || media_type.ends_with("json")
+    let is_labelled_fields = media_type == ContentType::URL_ENCODED || media_type.ends_with("json");
+    // `curl --data-binary` labels any file a form.
+    let has_fields = (is_labelled_fields && file_name(&head.headers).is_none())
         || plan.key.uses(|source| matches!(source, Source::Body(_)));
     !head.headers.contains_key(CONTENT_ENCODING) && (media_type == ContentType::MULTIPART || !has_fields)
 }
@@ -53,7 +54,7 @@ pub async fn spool(
             gathered.extend_from_slice(&chunk.unwrap_or_default());
         }
         // JSON is read whatever its label says, and its fingerprint is not that of its bytes.
-        let is_json = total == 0 && is_json(&gathered);
+        let is_json = total == 0 && is_json(&gathered) && file_name(&head.headers).is_none();
         total += gathered.len();
         if total > limits.upload.0 {
             return Err(too_large(limits.upload));

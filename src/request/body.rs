@@ -5,7 +5,7 @@ use http::HeaderMap;
 
 use crate::{
     config::Size,
-    document::{ContentType, Form, Json, encoding::DecodeError, to_utf8},
+    document::{ContentType, Form, Json, XmlRpc, encoding::DecodeError, to_utf8},
     problem::{Code, Problem},
 };
 
@@ -19,7 +19,8 @@ pub enum Content {
 }
 
 impl Content {
-    /// `body` has been decompressed already. The flag says whether it was converted from a charset that it declares.
+    /// `body` has been decompressed already. The flag says whether it was converted from XML-RPC, or from a charset
+    /// that it declares.
     pub(super) fn parse(headers: &HeaderMap, body: &Bytes) -> (Self, bool) {
         parse_as_declared(headers, body).unwrap_or_else(|cause| (Self::invalid(&cause), true))
     }
@@ -45,6 +46,9 @@ impl Content {
 }
 
 fn parse_as_declared(headers: &HeaderMap, body: &Bytes) -> Result<(Content, bool), String> {
+    if XmlRpc::has_root(body, "methodCall") {
+        return Ok((Content::Json(XmlRpc::parse(body)?.to_json()?), true));
+    }
     let content_type = ContentType::of(headers);
     // A form's structure is ASCII, and its files have no charset, so its fields are converted one by one.
     if let Some(charset) = content_type.charset().filter(|_| !content_type.is_form() || Json::looks_like_json(body))

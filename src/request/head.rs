@@ -1,9 +1,10 @@
 //! A request's method, target and headers.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method,
-    header::{AsHeaderName, HOST},
+    header::{AUTHORIZATION, AsHeaderName, HOST},
 };
 
 use crate::{
@@ -25,6 +26,8 @@ pub struct Head {
     pub headers: HeaderMap,
     pub query: Form,
     pub spellings: HeaderSpellings,
+    /// Credentials from the body, by the name of their field. A query by POST needs them when the body is gone.
+    pub body_credentials: Vec<(String, String)>,
 }
 
 /// Header names as the client wrote them. Old software looks for `Authorization` and misses `authorization`.
@@ -55,6 +58,7 @@ impl Head {
             headers,
             query: Form::url_encoded(&query).unwrap_or_default(),
             spellings: HeaderSpellings::default(),
+            body_credentials: Vec::new(),
         }
     }
 
@@ -104,8 +108,30 @@ impl Head {
         }
     }
 
+    /// The method for a CMS that obeys `_method` and `X-HTTP-Method-Override`, and no other override.
+    pub fn obeyed_method(&self) -> Method {
+        let in_query = self.query.entries.iter().rev().filter(|entry| entry.is_named("_method"));
+        let in_headers = self.headers.iter().filter(|(name, _)| name.as_str().replace('_', "-") == METHOD_OVERRIDES[0]);
+        let mut named = in_query.map(|entry| &entry.value[..]).chain(in_headers.map(|(_, value)| value.as_bytes()));
+        named.find_map(Methods::parse).unwrap_or_else(|| self.methods().sent)
+    }
+
+    fn basic_user(&self) -> Option<Field> {
+        let (scheme, encoded) = self.text(AUTHORIZATION)?.split_once(' ')?;
+        let pair = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        Some(Field::Text(String::from_utf8_lossy(&pair[..memchr::memchr(b':', &pair)?]).into()))
+    }
+
     fn text(&self, name: impl AsHeaderName) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+}
+
+/// A parameter that `target` has already is never replaced. Name and value must be percent-encoded.
+pub fn add_parameter(target: &mut String, name: &str, value: &str) {
+    if target.split(['?', '&']).skip(1).all(|pair| pair.split('=').next() != Some(name)) {
+        let separator = if target.contains('?') { '&' } else { '?' };
+        target.push_str(&format!("{separator}{name}={value}"));
     }
 }
 
@@ -120,6 +146,7 @@ impl Values for Head {
         match source {
             Source::Query(path) => self.query.fields(path),
             Source::Header(name) => header_fields(&self.headers, name),
+            Source::BasicUser => self.basic_user().into_iter().collect(),
             Source::Host => vec![Field::Text(host_name(self.host()).to_lowercase())],
             _ => Vec::new(),
         }
@@ -139,7 +166,7 @@ impl Methods {
         self.overrides.iter().chain(&self.in_form).chain([&self.sent])
     }
 
-    /// The method that a CMS uses if it obeys overrides.
+    /// The method that a CMS uses if it obeys every kind of override.
     pub fn effective(&self) -> &Method {
         self.overrides.first().unwrap_or(&self.sent)
     }

@@ -1,5 +1,6 @@
 //! A buffered request: its fields, its fingerprint and its caller.
 
+mod batch;
 mod body;
 mod credentials;
 mod fingerprint;
@@ -9,16 +10,17 @@ mod stamp;
 
 use std::sync::Arc;
 
+pub use batch::{BatchRequest, read_answer, write_answer};
 pub use body::Content;
 use bytes::Bytes;
 pub use credentials::{Credentials, is_credential_name};
-pub use head::{Head, HeaderSpellings, IDEMPOTENCY_KEY, METHOD_OVERRIDES, Methods, may_override_method};
+pub use head::{Head, HeaderSpellings, IDEMPOTENCY_KEY, METHOD_OVERRIDES, Methods, add_parameter, may_override_method};
 pub use spool::{Spool, Spooler};
 pub use stamp::Placement;
 
 use crate::{
     config::Size,
-    document::{Field, encoding::decompress},
+    document::{Field, encoding::decompress, file_name},
     template::{Source, Values},
 };
 
@@ -31,7 +33,7 @@ pub struct Request {
     pub decoded: Bytes,
     pub is_decompressed: bool,
     pub content: Content,
-    /// `content` was converted from a charset that the body declares, so it does not point into `decoded`.
+    /// `content` was converted from XML-RPC or from a declared charset, so it does not point into `decoded`.
     pub is_converted: bool,
     /// If the body is the skeleton of a large upload, its files.
     pub spool: Option<Arc<Spool>>,
@@ -75,6 +77,19 @@ impl Request {
             }
     }
 
+    /// The name and size of the first file in a form, or of a body that is one file.
+    fn file(&self) -> Option<(Field, u64)> {
+        let size =
+            |data: &[u8]| self.spool.as_ref().and_then(|spool| spool.length_of(data)).unwrap_or(data.len() as u64);
+        match &self.content {
+            Content::Form(form) if form.is_multipart() => form
+                .entries
+                .iter()
+                .find_map(|entry| Some((Field::from_bytes(entry.filename.as_ref()?), size(&entry.value)))),
+            _ => Some((Field::from_bytes(&file_name(&self.head.headers)?), size(&self.decoded))),
+        }
+    }
+
     pub fn methods(&self) -> Methods {
         let mut methods = self.head.methods();
         // Frameworks read a `_method` field only in a POST, and routing waits for the body only then.
@@ -91,6 +106,11 @@ impl Values for Request {
         match (source, &self.content) {
             (Source::Body(path), Content::Json(json)) => json.fields(path),
             (Source::Body(path), Content::Form(form)) => form.fields(path),
+            // A name in another charset is still a name, and the file's bytes are in the key too.
+            (Source::FileName, _) => {
+                self.file().iter().filter_map(|it| it.0.text()).map(|it| Field::Text(it.into())).collect()
+            }
+            (Source::FileSize, _) => self.file().into_iter().map(|(_, size)| Field::Text(size.to_string())).collect(),
             _ => self.head.get(source),
         }
     }

@@ -64,6 +64,11 @@ impl Spool {
         self.pieces.iter().find(|piece| piece.placeholder == value).map(|piece| piece.digest)
     }
 
+    /// The length of the file that `value` stands for, if it is a placeholder.
+    pub fn length_of(&self, value: &[u8]) -> Option<u64> {
+        self.pieces.iter().find(|piece| piece.placeholder == value).map(|piece| piece.length)
+    }
+
     /// How much longer the whole body is than its skeleton.
     pub fn extra_length(&self) -> u64 {
         self.pieces.iter().map(|piece| piece.length - piece.placeholder.len() as u64).sum()

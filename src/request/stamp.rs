@@ -1,13 +1,14 @@
-//! Writes a stamp into one field of a body, and leaves every other byte as it was.
+//! Writes a stamp into one field of a body or a query, and leaves every other byte as it was.
 
 use std::ops::Range;
 
 use http::header::CONTENT_ENCODING;
 
-use super::{Content, Request};
+use super::{Content, Head, Request};
 use crate::{
     config::Size,
-    document::{Field, FieldPath, Form, Json, PathStep},
+    document::{Field, FieldPath, Form, Json, PathStep, XmlRpc},
+    template::{Source, Values},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +35,10 @@ impl Request {
             content => content,
         });
         let (span, text) = match unconverted.as_ref().unwrap_or(&self.content) {
+            _ if XmlRpc::has_root(&self.decoded, "methodCall") => {
+                let edit = XmlRpc::parse(&self.decoded).ok()?.stamp(field, stamp, placement == Placement::Append)?;
+                (edit.0, edit.1.into())
+            }
             Content::Json(json) => edit_json(json, &self.decoded, field, stamp, placement)?,
             Content::Form(form) => edit_form(form, &self.decoded, field, stamp, placement)?,
             Content::Empty | Content::Unreadable(_) => return None,
@@ -44,6 +49,21 @@ impl Request {
             head.headers.remove(outdated);
         }
         Some(Self { spool: self.spool.clone(), ..Self::new(head, body.into(), Size(usize::MAX)) })
+    }
+
+    /// The request with `stamp` in the query's `field`, or `None` if the query or the body has that field already.
+    pub fn stamped_in_query(&self, field: &FieldPath, stamp: &str, placement: Placement) -> Option<Self> {
+        if !self.get(&Source::Body(field.clone())).is_empty() {
+            return None;
+        }
+        let path = self.head.path();
+        let query = self.head.target[path.len()..].strip_prefix(b"?").unwrap_or_default();
+        let query = query.split(|&byte| byte == b'#').next()?;
+        let (span, text) = edit_form(&self.head.query, query, field, stamp, placement)?;
+        let text = if query.is_empty() { text.strip_prefix(b"&")? } else { &text };
+        let target = [path, b"?", &query[..span.start], text, &query[span.end..]].concat();
+        let head = Head::new(self.head.method.clone(), &target, self.head.headers.clone());
+        Some(Self { head: Head { spellings: self.head.spellings.clone(), ..head }, ..self.clone() })
     }
 }
 
@@ -114,7 +134,6 @@ fn names(steps: &[PathStep]) -> Option<Vec<&str>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::request::Head;
 
     fn stamp(content_type: &'static str, body: &'static str, field: &str, placement: Placement) -> Option<String> {
         let headers =

@@ -2,7 +2,7 @@
 
 use super::{BodyState, Matcher};
 use crate::{
-    config::{Action, Route, Rule},
+    config::{Route, Rule},
     request::Request,
 };
 
@@ -19,7 +19,7 @@ enum Progress {
 /// What stopped the request at the rule that it came closest to matching. `None` if the route matches.
 pub fn why_not(route: &Route, request: &Request) -> Option<String> {
     let matcher = Matcher::new(&request.head, BodyState::Read(request));
-    let is_retry = matches!(route.action, Action::Retry(_));
+    let is_retry = route.action.lifts_guard();
     let failures: Vec<_> = route.rules.iter().map(|rule| failure(&matcher, rule, is_retry)).collect::<Option<_>>()?;
     // Of rules that came equally close, this picks the first.
     failures.into_iter().rev().max_by_key(|(progress, _)| *progress).map(|(_, reason)| reason)
@@ -30,7 +30,9 @@ fn failure(matcher: &Matcher, rule: &Rule, is_retry: bool) -> Option<(Progress, 
     if matcher.path_fits(rule).is_none() {
         return Some((Progress::Nothing, format!("the path is not {}", any_of(&rule.path))));
     }
-    if let Some((name, value)) = rule.query.iter().find(|(name, value)| !matcher.has_parameter(name, value)) {
+    if let Some((name, value)) =
+        rule.query.iter().find(|(name, value)| matcher.parameter_fits(rule, name, value).is_none())
+    {
         let progress = if rule.path.is_empty() { Progress::Nothing } else { Progress::Path };
         return Some((progress, format!("the query lacks {name}={value}")));
     }
@@ -49,7 +51,11 @@ fn failure(matcher: &Matcher, rule: &Rule, is_retry: bool) -> Option<(Progress, 
     {
         return Some((Progress::Method, format!("the request has {choice}")));
     }
-    if matcher.conditions_fit(rule, is_retry) != Some(true) {
+    let captures = matcher.address_fits(rule).unwrap_or_default();
+    if let Some(condition) = rule.conditions.iter().find(|it| matcher.value_fits(it, &captures) != Some(true)) {
+        return Some((Progress::Method, format!("{} does not fit `{}`", condition.value, condition.matches)));
+    }
+    if matcher.conditions_fit(rule, &captures, is_retry) != Some(true) {
         return Some((Progress::Method, "an upgrade is never repeated".into()));
     }
     None

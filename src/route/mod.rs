@@ -14,7 +14,7 @@ pub use path::Captures;
 use path::NormalizedPath;
 
 use crate::{
-    config::{Action, Config, Route, Rule},
+    config::{Action, Condition, Config, PathPattern, Route, Rule},
     document::ContentType,
     ledger::host_name,
     request::{Content, Head, IDEMPOTENCY_KEY, Methods, Request},
@@ -71,10 +71,17 @@ impl Routing {
 fn find(config: &Config, head: &Head, body: BodyState) -> Routing {
     let matcher = Matcher::new(head, body);
     for route in &config.routes {
-        let is_retry = matches!(route.action, Action::Retry(_));
+        let is_retry = route.action.lifts_guard();
         for rule in &route.rules {
             let Some(captures) = matcher.address_fits(rule) else { continue };
-            match matcher.conditions_fit(rule, is_retry) {
+            let action_fits = match (&route.action, body) {
+                (Action::Batch(_), BodyState::Pending) => None,
+                (Action::Batch(_), BodyState::TooLarge) => Some(false),
+                (Action::Batch(batch), BodyState::Read(request)) => Some(batch.list_in(request).is_some()),
+                _ => Some(true),
+            };
+            let fits = matcher.conditions_fit(rule, &captures, is_retry);
+            match if fits == Some(true) { action_fits } else { fits } {
                 Some(true) => return Routing::To(Matched { route: route.clone(), captures }),
                 Some(false) => {}
                 None => return Routing::NeedsBody,
@@ -89,10 +96,20 @@ fn find(config: &Config, head: &Head, body: BodyState) -> Routing {
     }
 }
 
+/// The captures without `{_}`, if they fit the rule's expressions.
+fn allowed(rule: &Rule, mut captures: Captures) -> Option<Captures> {
+    let is_allowed = |(name, value): &(String, String)| {
+        rule.captures.get(name).is_none_or(|allowed| allowed.matches(&value.to_lowercase()))
+    };
+    let are_allowed = captures.0.iter().all(is_allowed);
+    captures.0.retain(|(name, _)| name != "_");
+    are_allowed.then_some(captures)
+}
+
 /// Tests one request against rules.
 ///
 /// A test that gives `Option<bool>` gives `None` if it needs the body, and the body has not been read.
-/// `is_retry` says that the rule is a `retry` route's, for which doubt means no match.
+/// `is_retry` says that the rule is that of a `retry` or `pass` route, for which doubt means no match.
 struct Matcher<'a> {
     head: &'a Head,
     body: BodyState<'a>,
@@ -108,9 +125,11 @@ impl<'a> Matcher<'a> {
 
     /// The path's captures, if path, host and query all fit.
     fn address_fits(&self, rule: &Rule) -> Option<Captures> {
-        let captures = self.path_fits(rule)?;
-        let fits = self.host_fits(rule) && rule.query.iter().all(|(name, value)| self.has_parameter(name, value));
-        fits.then_some(captures)
+        let mut captures = self.path_fits(rule).filter(|_| self.host_fits(rule))?;
+        for (name, expected) in &rule.query {
+            captures.0.extend(self.parameter_fits(rule, name, expected)?.0);
+        }
+        Some(captures)
     }
 
     /// The captures of the first of the rule's paths that fits. A rule without a path takes any.
@@ -118,37 +137,37 @@ impl<'a> Matcher<'a> {
         if rule.path.is_empty() {
             return Some(Captures::default());
         }
-        let is_allowed = |(name, value): &(String, String)| {
-            rule.captures.get(name).is_none_or(|allowed| allowed.matches(&value.to_lowercase()))
-        };
-        let mut matches = rule.path.iter().filter_map(|pattern| self.path.captures(pattern));
-        let mut captures = matches.find(|captures| captures.0.iter().all(is_allowed))?;
-        captures.0.retain(|(name, _)| name != "_");
-        Some(captures)
+        rule.path.iter().find_map(|pattern| allowed(rule, self.path.captures(pattern)?))
     }
 
     fn host_fits(&self, rule: &Rule) -> bool {
         rule.host.iter().all(|host| host_name(&host.0).eq_ignore_ascii_case(host_name(self.head.host())))
     }
 
-    fn has_parameter(&self, name: &str, expected: &str) -> bool {
-        self.head.query.entries.iter().filter(|entry| entry.is_named(name)).any(|entry| {
-            if expected.starts_with('/') {
+    /// The captures in the parameter's value, if it fits.
+    fn parameter_fits(&self, rule: &Rule, name: &str, expected: &str) -> Option<Captures> {
+        self.head.query.entries.iter().rev().filter(|entry| entry.is_named(name)).find_map(|entry| {
+            if let Some(pattern) = PathPattern::in_parameter(expected) {
+                return allowed(rule, NormalizedPath::new(&entry.value).captures(&pattern)?);
+            }
+            let fits = if expected.starts_with('/') {
                 NormalizedPath::new(&entry.value).is_same_path(&NormalizedPath::new(expected.as_bytes()))
             } else {
                 entry.value.eq_ignore_ascii_case(expected.as_bytes())
-            }
+            };
+            fits.then(Captures::default)
         })
     }
 
-    /// Tests `method`, `has` and `lacks`.
-    fn conditions_fit(&self, rule: &Rule, is_retry: bool) -> Option<bool> {
+    /// Tests `method`, `has`, `lacks` and `where`.
+    fn conditions_fit(&self, rule: &Rule, captures: &Captures, is_retry: bool) -> Option<bool> {
         if is_retry && (matches!(self.body, BodyState::TooLarge) || self.head.headers.contains_key(UPGRADE)) {
             return Some(false);
         }
         let presence =
             rule.has.iter().map(|choice| (choice, true)).chain(rule.lacks.iter().map(|choice| (choice, false)));
         let tests = presence.map(|(choice, wanted)| self.presence_fits(choice, wanted, is_retry));
+        let tests = tests.chain(rule.conditions.iter().map(|condition| self.value_fits(condition, captures)));
         let mut is_certain = true;
         for test in std::iter::once(self.method_fits(rule, is_retry)).chain(tests) {
             match test {
@@ -162,7 +181,7 @@ impl<'a> Matcher<'a> {
 
     fn method_fits(&self, rule: &Rule, is_retry: bool) -> Option<bool> {
         if rule.obeys_override {
-            return Some(rule.has_method(self.methods.effective()));
+            return Some(rule.has_method(&self.head.obeyed_method()));
         }
         if is_retry {
             return Some(self.methods.all().all(|method| rule.has_method(method)));
@@ -173,6 +192,16 @@ impl<'a> Matcher<'a> {
         let is_posted_form = self.methods.sent == Method::POST && ContentType::of(&self.head.headers).is_form();
         // A form may still override the method, with a `_method` field.
         if is_posted_form && matches!(self.body, BodyState::Pending) { None } else { Some(false) }
+    }
+
+    fn value_fits(&self, condition: &Condition, captures: &Captures) -> Option<bool> {
+        let needs_body = |source: &Source| matches!(source, Source::Body(_) | Source::FileName | Source::FileSize);
+        match self.body {
+            _ if !condition.value.sources().any(needs_body) => Some(condition.fits(&(self.head, captures))),
+            BodyState::Pending => None,
+            BodyState::TooLarge => Some(false),
+            BodyState::Read(request) => Some(condition.fits(&(request, captures))),
+        }
     }
 
     /// Tests one entry of `has`, for which `wanted` is true, or of `lacks`.

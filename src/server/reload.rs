@@ -30,7 +30,7 @@ impl Gate {
         keep_until_restart("admin.listen", &mut new.admin.listen, &old.admin.listen);
         // These two are compiled into the routes, so they take effect at once.
         let (settle, cache_buster) = (new.upstream.settle, new.upstream.cache_buster.clone());
-        let running = UpstreamSettings { settle, cache_buster, ..old.upstream.clone() };
+        let running = UpstreamSettings { settle, cache_buster, jwt: new.upstream.jwt.clone(), ..old.upstream.clone() };
         keep_until_restart("upstream", &mut new.upstream, &running);
         keep_until_restart("store", &mut new.store, &old.store);
         keep_until_restart("threads", &mut new.threads, &old.threads);

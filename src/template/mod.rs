@@ -3,11 +3,13 @@
 mod source;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use std::{fmt, str::FromStr};
 
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use source::{Known, Source, Values, header_fields};
+pub use tree::Tree;
 
 use crate::document::{Field, normalize};
 

@@ -13,6 +13,12 @@ pub enum Source {
     Header(HeaderName),
     /// A capture from the route's `path`.
     Path(String),
+    /// The name of the uploaded file.
+    FileName,
+    /// Its size in bytes.
+    FileSize,
+    /// The user's name in HTTP Basic credentials.
+    BasicUser,
     Host,
     Fingerprint,
     Caller,
@@ -22,7 +28,14 @@ pub enum Source {
     Id,
     Response(FieldPath),
     ResponseHeader(HeaderName),
+    /// With an empty path, the whole resource.
     Found(FieldPath),
+    /// The number of a page in a list, from 1.
+    Page,
+    /// How many resources the earlier pages had.
+    Offset,
+    /// A member of one of the gate's own errors, such as `detail`.
+    Error(String),
     /// `'text'`, as the last of several alternatives.
     Literal(String),
 }
@@ -42,6 +55,11 @@ impl Source {
             Self::Query(_) => "query",
             Self::Header(_) => "header",
             Self::Path(_) => "path",
+            Self::FileName | Self::FileSize => "file",
+            Self::BasicUser => "basic",
+            Self::Page => "page",
+            Self::Offset => "offset",
+            Self::Error(_) => "error",
             Self::Host => "host",
             Self::Fingerprint => "fingerprint",
             Self::Caller => "caller",
@@ -53,6 +71,10 @@ impl Source {
             Self::Found(_) => "found",
             Self::Literal(_) => "",
         }
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::FileSize | Self::Page | Self::Offset)
     }
 
     /// Whether the source can give several values, as `body.tags.*` does.
@@ -79,6 +101,13 @@ impl FromStr for Source {
             (Some(("path", name)), _) => Ok(Self::Path(name.to_owned())),
             (Some(("response", path)), _) => FieldPath::from_setting(path).map(Self::Response),
             (Some(("found", path)), _) => FieldPath::from_setting(path).map(Self::Found),
+            (Some(("error", name @ ("code" | "detail" | "status" | "title"))), _) => Ok(Self::Error(name.to_owned())),
+            (_, "found") => Ok(Self::Found(FieldPath::default())),
+            (_, "file.name") => Ok(Self::FileName),
+            (_, "file.size") => Ok(Self::FileSize),
+            (_, "basic.user") => Ok(Self::BasicUser),
+            (_, "page") => Ok(Self::Page),
+            (_, "offset") => Ok(Self::Offset),
             (_, "host") => Ok(Self::Host),
             (_, "fingerprint") => Ok(Self::Fingerprint),
             (_, "caller") => Ok(Self::Caller),
@@ -93,7 +122,8 @@ impl FromStr for Source {
             }
             _ => Err(format!(
                 "`{text}` is not a value; use body.FIELD, query.NAME, param.NAME, header.NAME, path.NAME, \
-                 response.FIELD, found.FIELD, host, fingerprint, caller, key, namespace, alias, id or 'text', \
+                 file.name, file.size, basic.user, response.FIELD, found.FIELD, host, fingerprint, caller, key, \
+                 namespace, alias, id, page, offset, error.code, error.detail, error.status or 'text', \
                  or `{{{{` for a plain brace"
             )),
         }
@@ -109,6 +139,11 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let root = self.root();
         match self {
+            Self::Found(path) if path.steps().is_empty() => f.write_str(root),
+            Self::FileName => f.write_str("file.name"),
+            Self::FileSize => f.write_str("file.size"),
+            Self::BasicUser => f.write_str("basic.user"),
+            Self::Error(name) => write!(f, "error.{name}"),
             Self::Body(path) | Self::Query(path) | Self::Response(path) | Self::Found(path) => {
                 write!(f, "{root}.{path}")
             }
@@ -125,11 +160,20 @@ impl fmt::Display for Source {
 pub trait Values {
     /// Every value of `source`. The list is empty if the value is absent, or if this type does not supply that source.
     fn get(&self, source: &Source) -> Vec<Field>;
+
+    /// The value with its type, where that is known. It is used in a document that the gate writes.
+    fn json(&self, _: &Source) -> Option<serde_json::Value> {
+        None
+    }
 }
 
 impl<T: Values + ?Sized> Values for &T {
     fn get(&self, source: &Source) -> Vec<Field> {
         (**self).get(source)
+    }
+
+    fn json(&self, source: &Source) -> Option<serde_json::Value> {
+        (**self).json(source)
     }
 }
 
@@ -137,6 +181,10 @@ impl<A: Values, B: Values> Values for (A, B) {
     fn get(&self, source: &Source) -> Vec<Field> {
         let first = self.0.get(source);
         if first.is_empty() { self.1.get(source) } else { first }
+    }
+
+    fn json(&self, source: &Source) -> Option<serde_json::Value> {
+        self.0.json(source).or_else(|| self.1.json(source))
     }
 }
 

@@ -9,7 +9,7 @@ use http::{
 };
 use pingora::protocols::http::v1::client::HttpSession;
 
-use crate::document::{ContentType, Json, encoding::decompress};
+use crate::document::{ContentType, Json, XmlRpc, encoding::decompress};
 
 pub struct Answer {
     pub status: u16,
@@ -46,7 +46,24 @@ impl Answer {
 
     /// Every answer is read by this, so that a create and its lookup cope with the same noise.
     pub fn json(&self) -> Option<Json> {
-        if self.rest.is_some() { None } else { Json::parse_after_noise(&self.body).ok() }
+        if self.rest.is_some() {
+            return None;
+        }
+        if self.is_xmlrpc() {
+            return XmlRpc::parse(&self.body).and_then(|answer| answer.to_json()).ok();
+        }
+        Json::parse_after_noise(&self.body).ok()
+    }
+
+    pub fn is_xmlrpc(&self) -> bool {
+        XmlRpc::has_root(&self.body, "methodResponse")
+    }
+
+    /// The code of an XML-RPC fault, which is a failure although its status is 200.
+    pub fn fault(&self) -> Option<String> {
+        let document = self.is_xmlrpc().then(|| self.json())??;
+        let document: serde_json::Value = serde_json::from_slice(document.bytes()).ok()?;
+        document.get("fault").map(|fault| fault["faultCode"].to_string())
     }
 
     /// PHP labels JSON `text/html` by default, so the Content-Type alone does not decide.
@@ -59,7 +76,7 @@ impl Answer {
 
     /// Whether the status calls a write a success. A 200 in HTML is a login page, or a site whose API is elsewhere.
     pub fn is_acknowledgement(&self) -> bool {
-        (200..300).contains(&self.status) && !(self.status == 200 && self.is_html())
+        (200..300).contains(&self.status) && !(self.status == 200 && self.is_html()) && self.fault().is_none()
     }
 
     pub fn retry_after(&self) -> Option<Duration> {

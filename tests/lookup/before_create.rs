@@ -56,7 +56,7 @@ async fn a_caller_that_may_write_but_not_read_can_create() {
 
 #[tokio::test]
 async fn it_can_be_turned_off() {
-    let (cms, gate) = looking_up("before_create: false", "").await;
+    let (cms, gate) = looking_up("before_create: false", "audit: false").await;
     gate.send(article("a")).await.assert_outcome(201, "created");
     assert!(cms.reads().is_empty());
 }

@@ -3,9 +3,11 @@
 mod audit;
 mod before_create;
 mod browsers;
+mod by_post;
 mod cannot_tell;
 mod credentials;
 mod evidence;
+mod newest;
 mod ownership;
 mod recheck;
 mod recovery;

@@ -7,8 +7,10 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
-use super::{address_of, each_until_success, unique_word, variable};
-use crate::support::{Gate, Hop, Request, Response, delete, get, post};
+use super::{
+    FAULTS, address_of, each_until_success, members, through_fault, time_from_now, unique_word, variable, with_file,
+};
+use crate::support::{Gate, Hop, Request, Response, WriteFault, delete, eventually, get, post};
 
 struct Rig {
     gate: Gate,
@@ -18,15 +20,19 @@ struct Rig {
 
 impl Rig {
     async fn start(share_lost: f64, settle: &str) -> Self {
+        Self::with_upstream(share_lost, settle, "").await
+    }
+
+    async fn with_upstream(share_lost: f64, settle: &str, more: &str) -> Self {
         let hop = Hop::start(address_of(&variable("GHOST_URL")), share_lost).await;
-        let routes = format!("routes: [{{ name: ghost-posts, once: {{ lookup: {{ settle: {settle} }} }} }}]");
-        let gate = Gate::to(hop.url()).config("preset: ghost").and(routes).start().await;
+        let upstream = format!("upstream: {{ url: '{}', settle: {settle}, {more} }}", hop.url());
+        let gate = Gate::to(hop.url()).config("preset: ghost").and(upstream).start().await;
         Self { gate, hop, word: unique_word() }
     }
 
     /// A published post or page, with `changes`. `%` in a slug or title stands for this test's word.
     fn create(&self, kind: &str, query: &str, changes: Value) -> Request {
-        let mut record = json!({ "title": "%", "slug": "%", "html": "<p>Text</p>", "status": "published" });
+        let mut record = json!({ "title": "%", "slug": "%", "html": "<p>Text %</p>", "status": "published" });
         record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         record.as_object_mut().unwrap().retain(|_, value| !value.is_null());
         post(&format!("/ghost/api/admin/{kind}/{query}"))
@@ -43,7 +49,7 @@ impl Rig {
     }
 
     async fn records(&self, kind: &str) -> Vec<Value> {
-        let list = get(&format!("/ghost/api/admin/{kind}/?filter=title:~%27{}%27&limit=all&order=id%20asc", self.word));
+        let list = get(&format!("/ghost/api/admin/{kind}/?filter=title:~%27{}%27&limit=100&order=id%20asc", self.word));
         direct(list).await.assert_status(200).json()[kind].as_array().unwrap().clone()
     }
 }
@@ -126,6 +132,10 @@ async fn ordinary_posts_and_pages_are_recovered() {
             "?source=html",
             json!({ "slug": "%-html", "html": html, "title": " % & \"Co\" ", "tags": ["News"], "custom_excerpt": "Short" }),
         ),
+        (
+            "?source=html",
+            json!({ "slug": "%-relative", "html": "<p><a href='/about/'>About</a></p><img src='/content/images/a.png'>" }),
+        ),
         ("", json!({ "slug": "%-dropped-html" })),
         ("", json!({ "slug": "%-lexical", "lexical": format!("{lexical:#}"), "html": null })),
         ("", json!({ "slug": "%-mobiledoc", "mobiledoc": mobiledoc.to_string(), "html": null })),
@@ -153,15 +163,18 @@ async fn ordinary_posts_and_pages_are_recovered() {
 
 #[tokio::test]
 #[ignore = "needs Ghost: tests/tools/ghost.sh"]
-async fn a_post_that_gets_another_slug_is_never_resent() {
+async fn a_post_that_gets_another_slug_is_found_by_its_content_or_held() {
     let rig = Rig::start(0.0, "1ms").await;
     direct(rig.create("pages", "", json!({}))).await.assert_status(201);
     for (earlier, slug) in
         ["%", "%-café", "% two", "rss", "ghost", &format!("%-{}", "a".repeat(175))].into_iter().enumerate()
     {
         let create = rig.create("posts", "", json!({ "slug": slug }));
-        rig.send_and_lose_reply(&create).await.assert_problem(503, "outcome_unknown");
-        rig.send(&create).await.assert_problem(503, "outcome_unknown");
+        // That a page owns the slug shows only afterwards, when it is too late to take a mark.
+        let (status, outcome) = if slug == "%" { (503, "unknown") } else { (201, "recovered") };
+        rig.send_and_lose_reply(&create).await.assert_outcome(status, outcome);
+        let repeat = rig.send(&create).await.assert_outcome(status, outcome).json();
+        assert!(status == 201 || repeat["errors"][0]["message"].is_string());
         assert_eq!(rig.records("posts").await.len(), earlier + 1);
     }
 }
@@ -183,4 +196,95 @@ async fn refused_and_deleted_posts_can_be_created_and_older_ones_cannot() {
     without_store.send(&other).await.assert_problem(422, "alias_taken");
     without_store.send(&create).await.assert_outcome(201, "recovered");
     assert_eq!(rig.records("posts").await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Ghost: tests/tools/ghost.sh"]
+async fn every_kind_of_write_ends_as_one_record_under_every_fault() {
+    type Build = fn(&Rig) -> Request;
+    let kinds: [(&str, &str, Build); 7] = [
+        ("posts", "title", |rig| rig.create("posts", "?source=html", json!({}))),
+        ("posts", "title", |rig| rig.create("posts", "?source=html", json!({ "slug": null }))),
+        ("posts", "title", |rig| rig.create("posts", "?source=html", json!({ "slug": "münchen-%" }))),
+        ("posts", "title", |rig| {
+            rig.create("posts", "", json!({ "slug": null, "published_at": time_from_now(0) + ".000Z" }))
+        }),
+        ("pages", "title", |rig| rig.create("pages", "", json!({ "slug": null, "status": "draft" }))),
+        ("tags", "name", |rig| post("/ghost/api/admin/tags/").json(json!({ "tags": [{ "name": rig.word }] }))),
+        ("members", "email", |rig| {
+            post("/ghost/api/admin/members/")
+                .json(json!({ "members": [{ "email": format!("{}@example.com", rig.word) }] }))
+        }),
+    ];
+    for (number, (kind, field, request)) in kinds.into_iter().enumerate() {
+        let usual = direct(request(&Rig::start(0.0, "1ms").await)).await.assert_status(201).json();
+        for fault in FAULTS {
+            let rig = Rig::start(0.0, "1ms").await;
+            let answer =
+                through_fault((&rig.gate, &rig.hop), fault, || signed(request(&rig)), |it| it.status == 201).await;
+            let answer = answer.unwrap_or_else(|last| panic!("kind {number}, {fault:?}: {last:?}")).json();
+            let list = get(&format!("/ghost/api/admin/{kind}/?filter={field}:~%27{}%27", rig.word));
+            let stored = direct(list).await.json()[kind]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["id"].clone())
+                .collect::<Vec<_>>();
+            assert_eq!(stored, [answer[kind][0]["id"].clone()], "kind {number}, {fault:?}");
+            let missing: Vec<_> = members(&usual[kind][0]).difference(&members(&answer[kind][0])).cloned().collect();
+            assert_eq!((members(&answer), missing), (members(&usual), vec![]), "kind {number}, {fault:?}");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Ghost: tests/tools/ghost.sh"]
+async fn an_image_is_uploaded_once_and_held_if_ghosts_answer_is_lost() {
+    let rig = Rig::start(0.0, "1ms").await;
+    let upload = |name: &str| {
+        let image = "<svg xmlns='http://www.w3.org/2000/svg'><rect width='1' height='1'/></svg>";
+        signed(with_file(
+            post("/ghost/api/admin/images/upload/"),
+            &format!("{}-{name}.svg", rig.word),
+            "image/svg+xml",
+            image,
+        ))
+    };
+    let answer = through_fault((&rig.gate, &rig.hop), FAULTS[0], || upload("a"), |it| it.status == 201).await.unwrap();
+    assert!(answer.json()["images"][0]["url"].as_str().unwrap().ends_with("-a.svg"), "{answer:?}");
+    rig.hop.fail_next_write(WriteFault::BadGateway);
+    rig.gate.send(upload("c")).await.assert_outcome(502, "unknown");
+    rig.gate.send(upload("c")).await.assert_problem(503, "outcome_unknown");
+    rig.hop.fail_next_write(WriteFault::LoseReply);
+    for _ in 0..2 {
+        rig.gate.send(upload("b")).await.assert_problem(503, "outcome_unknown");
+    }
+    // Ghost numbers the copies of a name, so this shows how many it has.
+    for name in ["a", "b"] {
+        direct(upload(name)).await.assert_mentions(&format!("-{name}-1.svg"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Ghost: tests/tools/ghost.sh"]
+async fn the_editor_makes_two_untitled_drafts() {
+    let rig = Rig::start(0.0, "1ms").await;
+    for _ in 0..2 {
+        rig.send(&rig.create("posts", "", json!({ "slug": "untitled", "status": "draft" })))
+            .await
+            .assert_outcome(201, "created");
+    }
+    assert_eq!(rig.records("posts").await.len(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs Ghost: tests/tools/ghost.sh"]
+async fn with_an_admin_api_key_the_gate_looks_up_in_the_background() {
+    let rig = Rig::with_upstream(0.0, "60s", &format!("jwt: {{ key: '{}' }}", variable("GHOST_ADMIN_KEY"))).await;
+    let create = rig.create("posts", "", json!({ "slug": null }));
+    rig.hop.fail_next_write(WriteFault::BadGateway);
+    let key = rig.send(&create).await.assert_outcome(502, "unknown").key().to_owned();
+    direct(create).await.assert_status(201);
+    let state = async || get(&format!("/api/keys/{key}")).send(rig.gate.admin_address()).await.json()["state"].clone();
+    eventually("the key to be done", async || state().await == "done").await;
 }

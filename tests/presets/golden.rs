@@ -1,6 +1,7 @@
 //! The presets keep the keys, fingerprints, lookups and key recipes that their releases gave.
 //!
-//! `tests/fixtures/preset-keys` has a file for each preset. Add lines for a new route, and never edit one.
+//! `tests/fixtures/preset-keys` has a file for each preset of the first release, and `added/` has lines for later routes.
+//! Add lines for a new route, and never edit one.
 
 use std::fs;
 
@@ -27,8 +28,17 @@ struct Sample {
     target: String,
     #[serde(default)]
     headers: std::collections::BTreeMap<String, String>,
-    /// Text is a URL-encoded form, and anything else is JSON.
+    /// Text is sent as it is, labelled as a form, and anything else is JSON.
     body: Option<Value>,
+}
+
+impl Golden {
+    fn route(&self) -> Option<&str> {
+        match self {
+            Self::Recipe { route, .. } => Some(route),
+            Self::Request { explained, .. } => explained["route"].as_str(),
+        }
+    }
 }
 
 impl Sample {
@@ -62,8 +72,7 @@ impl Sample {
 }
 
 fn goldens(preset: &str) -> Vec<Golden> {
-    let file = format!("{FIXTURES}/preset-keys/{preset}.jsonl");
-    let lines = fs::read_to_string(&file).unwrap_or_else(|error| panic!("{file}: {error}"));
+    let lines = fs::read_to_string(format!("{FIXTURES}/preset-keys/{preset}.jsonl")).unwrap_or_default();
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -79,7 +88,9 @@ async fn presets() -> Vec<String> {
     names.trim().split(", ").map(str::to_owned).collect()
 }
 
-async fn assert_gives_the_goldens(preset: &str, config: &str) {
+/// Runs a copy of the released preset, and then today's preset on the same store.
+async fn assert_upgrade_keeps_the_goldens(preset: &str) {
+    let config = fs::read_to_string(format!("{FIXTURES}/presets-0.1.0/{preset}.yaml")).unwrap();
     // Refused lookups and failed writes leave every key `unknown`, with its lookup.
     let cms = Server::answering(|request| Reply::json(if request.is_read() { 403 } else { 500 }, json!({})));
     // The import brings a fixed caller secret, on which keys with `{caller}` depend.
@@ -88,7 +99,11 @@ async fn assert_gives_the_goldens(preset: &str, config: &str) {
     run(import.arg(store.sled_path())).await.assert_exit(0);
     let mut gate = Gate::to(cms.url()).config(config).flags(&["--upstream", &cms.url()]).store(&store).start().await;
 
-    let goldens = goldens(preset);
+    let mut goldens = goldens(preset);
+    // The copy of this one builds on today's `wordpress`, which has taken other requests since.
+    if preset == "wordpress-marker" {
+        goldens.retain(|golden| golden.route().is_some_and(|route| route.starts_with("wordpress-")));
+    }
     for golden in &goldens {
         let Golden::Request { request, explained, stored } = golden else { continue };
         assert_eq!(request.explain(&gate).await, *explained, "{preset}: {request:?}");
@@ -117,35 +132,48 @@ async fn assert_gives_the_goldens(preset: &str, config: &str) {
             Golden::Request { stored: None, .. } => {}
         }
     }
+
+    let writes = cms.writes().len();
+    gate.rewrite_config(by_name(preset));
+    gate.restart().await;
+    for golden in &goldens {
+        if let Golden::Request { request, stored: Some(stored), .. } = golden {
+            assert_eq!(gate.send(request.request()).await.key(), stored["key"], "{preset}: {request:?}");
+        }
+    }
+    assert_eq!(cms.writes().len(), writes, "{preset}");
+    assert!(!gate.log().contains("key template has changed") && !gate.log().contains("now takes"), "{}", gate.log());
 }
 
 #[tokio::test]
-async fn every_preset_gives_its_golden_values() {
+async fn later_routes_give_their_golden_values() {
     for preset in presets().await {
-        assert_gives_the_goldens(&preset, &by_name(&preset)).await;
+        let gate = Gate::to("http://127.0.0.1:1").config(by_name(&preset)).start().await;
+        for golden in goldens(&format!("added/{preset}")) {
+            let Golden::Request { request, explained, .. } = golden else { continue };
+            assert_eq!(request.explain(&gate).await, explained, "{preset}: {request:?}");
+        }
     }
 }
 
 #[tokio::test]
-async fn copies_of_the_released_presets_give_the_same_values() {
+async fn a_repeat_meets_the_key_that_the_released_preset_gave_it() {
     for preset in FIRST_RELEASE {
-        let copy = fs::read_to_string(format!("{FIXTURES}/presets-0.1.0/{preset}.yaml")).unwrap();
-        assert_gives_the_goldens(preset, &copy).await;
+        assert_upgrade_keeps_the_goldens(preset).await;
     }
 }
 
 #[tokio::test]
 async fn every_route_of_every_preset_has_a_golden_request() {
     for preset in presets().await {
-        let is_pinned = |route: &str, golden: &Golden| match golden {
-            Golden::Request { explained, .. } => explained["route"] == route,
-            Golden::Recipe { .. } => false,
-        };
+        let is_pinned =
+            |route: &str, golden: &Golden| matches!(golden, Golden::Request { .. }) && golden.route() == Some(route);
         // No route takes this request, so `explain` names them all.
         let arguments = ["explain", "--config", "oncegate.yaml", "--json", "OPTIONS", "/"];
         let gate = Gate::to("http://127.0.0.1:1").config(by_name(&preset));
         let explained = gate.run(&arguments).await.assert_exit(0).json();
-        let (skipped, goldens) = (explained["skipped"].as_array().unwrap(), goldens(&preset));
+        let skipped = explained["skipped"].as_array().unwrap();
+        let goldens: Vec<_> = goldens(&preset).into_iter().chain(goldens(&format!("added/{preset}"))).collect();
         assert!(explained["route"].is_null() && !skipped.is_empty(), "{explained}");
         for line in skipped {
             let (route, _) = line.as_str().unwrap().split_once(':').unwrap();

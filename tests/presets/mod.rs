@@ -9,11 +9,15 @@ mod shorthands;
 mod stripe;
 mod wordpress;
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use futures_util::{StreamExt, stream};
 
-use crate::support::{Gate, Request, Response, eventually_some};
+use crate::support::{Gate, Hop, Request, Response, WriteFault, eventually, eventually_some};
+
+/// The client gives up on a slow write; the answer is lost after the commit; a proxy refuses the write.
+const FAULTS: [WriteFault; 3] =
+    [WriteFault::Delay(Duration::from_secs(1)), WriteFault::LoseReply, WriteFault::BadGateway];
 
 /// A setting that the script which starts the service exports.
 fn variable(name: &str) -> String {
@@ -36,4 +40,54 @@ async fn each_until_success(gate: &Gate, count: usize, request: impl Fn(usize) -
         eventually_some("a 201", attempt).await
     };
     stream::iter(0..count).map(succeed).buffered(4).collect().await
+}
+
+/// A client that only retries. Its first attempt meets `fault`, and it stops at the first answer that `is_success`.
+async fn through_fault(
+    (gate, hop): (&Gate, &Hop),
+    fault: WriteFault,
+    request: impl Fn() -> Request,
+    is_success: impl Fn(&Response) -> bool,
+) -> Result<Response, Response> {
+    hop.fail_next_write(fault);
+    if let WriteFault::Delay(_) = fault {
+        let connection = gate.begin(request()).await;
+        eventually("the write to reach the hop", async || !hop.awaits_write()).await;
+        drop(connection);
+    } else {
+        let first = gate.send(request()).await;
+        assert!(!hop.awaits_write(), "{first:?}");
+        if is_success(&first) {
+            return Ok(first);
+        }
+    }
+    for tries_left in (0..12).rev() {
+        // A date that is the time of each attempt has changed after this long.
+        tokio::time::sleep(Duration::from_millis(1050)).await;
+        match gate.send(request()).await {
+            response if is_success(&response) => return Ok(response),
+            response if tries_left == 0 => return Err(response),
+            _ => {}
+        }
+    }
+    unreachable!("the last try returns")
+}
+
+/// The time as ISO 8601 without a zone, `ahead` seconds from now.
+fn time_from_now(ahead: i64) -> String {
+    (jiff::Timestamp::now() + jiff::SignedDuration::from_secs(ahead)).strftime("%Y-%m-%dT%H:%M:%S").to_string()
+}
+
+/// The names of an object's members, which say whether a recovered answer has the usual shape.
+fn members(object: &serde_json::Value) -> std::collections::BTreeSet<String> {
+    object.as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect()
+}
+
+fn with_file(request: Request, name: &str, content_type: &str, content: &str) -> Request {
+    let boundary = unique_word();
+    let head =
+        format!("Content-Disposition: form-data; name=\"file\"; filename=\"{name}\"\r\nContent-Type: {content_type}");
+    request
+        .header("Content-Type", &format!("multipart/form-data; boundary={boundary}"))
+        .body(format!("--{boundary}\r\n{head}\r\n\r\n{content}\r\n--{boundary}--\r\n"))
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -18,8 +19,17 @@ struct Losses {
     share: f64,
     random: fastrand::Rng,
     forced: usize,
-    next_write: bool,
+    next_write: Option<WriteFault>,
     count: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WriteFault {
+    /// The upstream gets the write only after this long.
+    Delay(Duration),
+    LoseReply,
+    /// The hop answers 502 itself, and the upstream never hears of the write.
+    BadGateway,
 }
 
 impl Hop {
@@ -31,7 +41,7 @@ impl Hop {
             share,
             random: fastrand::Rng::with_seed(1),
             forced: 0,
-            next_write: false,
+            next_write: None,
             count: 0,
         }));
         let shared = losses.clone();
@@ -58,9 +68,18 @@ impl Hop {
         self.losses.lock().unwrap().forced = count;
     }
 
-    /// Loses the reply to the next request that is not a GET.
     pub fn lose_reply_to_next_write(&self) {
-        self.losses.lock().unwrap().next_write = true;
+        self.fail_next_write(WriteFault::LoseReply);
+    }
+
+    /// A write is any request but a GET or one of the gate's lookups.
+    pub fn fail_next_write(&self, fault: WriteFault) {
+        self.losses.lock().unwrap().next_write = Some(fault);
+    }
+
+    /// Whether the write that was to fail has yet to come.
+    pub fn awaits_write(&self) -> bool {
+        self.losses.lock().unwrap().next_write.is_some()
     }
 
     pub fn replies_lost(&self) -> usize {
@@ -75,9 +94,8 @@ impl Drop for Hop {
 }
 
 impl Losses {
-    fn takes_this_reply(&mut self, is_write: bool) -> bool {
-        let lost =
-            (is_write && std::mem::take(&mut self.next_write)) || self.forced > 0 || self.random.f64() < self.share;
+    fn takes_this_reply(&mut self, fault: Option<WriteFault>) -> bool {
+        let lost = fault == Some(WriteFault::LoseReply) || self.forced > 0 || self.random.f64() < self.share;
         self.forced = self.forced.saturating_sub(1);
         self.count += usize::from(lost);
         lost
@@ -90,23 +108,34 @@ async fn relay(mut client: TcpStream, upstream: SocketAddr, losses: Arc<Mutex<Lo
     client.set_nodelay(true)?;
     upstream.set_nodelay(true)?;
     let (mut request, mut reply) = (vec![0; 65536], vec![0; 65536]);
-    let (mut awaiting_reply, mut is_write) = (false, false);
+    let (mut awaiting_reply, mut fault) = (false, None);
     loop {
         tokio::select! {
             count = client.read(&mut request) => match count? {
                 0 => return Ok(()),
                 count => {
-                    if !awaiting_reply {
-                        (awaiting_reply, is_write) = (true, !request.starts_with(b"GET "));
+                    if !std::mem::replace(&mut awaiting_reply, true) {
+                        let is_read = request.starts_with(b"GET ") || String::from_utf8_lossy(&request[..count]).contains("no-cache");
+                        fault = losses.lock().unwrap().next_write.take_if(|_| !is_read);
+                        match fault {
+                            Some(WriteFault::Delay(delay)) => tokio::time::sleep(delay).await,
+                            Some(WriteFault::BadGateway) => return refuse(client).await,
+                            Some(WriteFault::LoseReply) | None => {}
+                        }
                     }
                     upstream.write_all(&request[..count]).await?;
                 }
             },
             count = upstream.read(&mut reply) => match count? {
                 0 => return Ok(()),
-                _ if std::mem::take(&mut awaiting_reply) && losses.lock().unwrap().takes_this_reply(is_write) => return Ok(()),
+                _ if std::mem::take(&mut awaiting_reply) && losses.lock().unwrap().takes_this_reply(fault) => return Ok(()),
                 count => client.write_all(&reply[..count]).await?,
             },
         }
     }
+}
+
+async fn refuse(mut client: TcpStream) -> io::Result<()> {
+    client.write_all(b"HTTP/1.1 502 Bad Gateway\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").await?;
+    tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
 }

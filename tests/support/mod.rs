@@ -31,7 +31,7 @@ pub use command::{Output, oncegate, run, setting};
 pub use compress::compress;
 pub use gate::Gate;
 pub use hold::Hold;
-pub use hop::Hop;
+pub use hop::{Hop, WriteFault};
 pub use launch::GateBuilder;
 pub use reply::Reply;
 pub use request::{Request, delete, get, patch, post, put};

@@ -1,20 +1,25 @@
 #!/usr/bin/env bash
-# Starts a private Ghost on loopback, and runs the tests that need one. Needs Node.js 20 or 22 with npm, and root
-# for Debian's MariaDB. With arguments, runs that command instead, with GHOST_URL and GHOST_ADMIN_KEY set.
+# Starts a private Ghost on loopback, and runs the tests that need one. Needs micromamba for Node.js, and root
+# for Debian's MariaDB. GHOST_VERSION is 5.130.4 unless it is set, such as to 6.65.0.
+# With arguments, runs that command instead, with GHOST_URL and GHOST_ADMIN_KEY set.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=.ci/lib/tools.sh
 . .ci/lib/tools.sh
 PATH=$PATH:/usr/sbin
 
-version=5.130.4
+version=${GHOST_VERSION:-5.130.4}
 ghost=$cache/ghost-$version
 
 install_ghost() (
   rm -rf "$ghost" && mkdir -p "$ghost" && cd "$ghost"
   tar -xzf "$(npm pack --silent "ghost@$version")" --strip-components=1
-  npm pkg delete devDependencies
-  npm install --silent --omit=dev --ignore-scripts --legacy-peer-deps --no-audit --no-fund
+  if [ -f pnpm-lock.yaml ]; then
+    npx --yes pnpm@10 --config.manage-package-manager-versions=false install --silent --prod --ignore-scripts --no-frozen-lockfile
+  else
+    npm pkg delete devDependencies
+    npm install --silent --omit=dev --ignore-scripts --legacy-peer-deps --no-audit --no-fund
+  fi
   touch .complete
 )
 
@@ -28,7 +33,7 @@ start_database() {
   await MariaDB sql -e 'CREATE DATABASE ghost CHARACTER SET utf8mb4'
 }
 
-# Ghost checks for updates only in the environments `development` and `production`.
+# Ghost checks for updates and reports on itself only in the environments `development` and `production`.
 start_ghost() {
   cp -r "$ghost/content" "$work/content"
   (cd "$ghost" && NODE_ENV=oncegate url=$GHOST_URL server__host=127.0.0.1 server__port=${GHOST_URL##*:} \
@@ -44,10 +49,11 @@ start_ghost() {
 add_integration() {
   local id secret
   id=$(printf '%024d' 1) secret=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
-  sql ghost -e "INSERT INTO integrations (id, type, name, slug, created_at, created_by)
-      VALUES ('$id', 'custom', 'Tests', 'tests', NOW(), '1');
-    INSERT INTO api_keys (id, type, secret, role_id, integration_id, created_at, created_by)
-      SELECT '$id', 'admin', '$secret', id, '$id', NOW(), '1' FROM roles WHERE name = 'Admin Integration'"
+  # Without strict mode, the columns that only some versions have get their defaults.
+  sql ghost -e "SET sql_mode = ''; INSERT INTO integrations (id, type, name, slug, created_at)
+      VALUES ('$id', 'custom', 'Tests', 'tests', NOW());
+    INSERT INTO api_keys (id, type, secret, role_id, integration_id, created_at)
+      SELECT '$id', 'admin', '$secret', id, '$id', NOW() FROM roles WHERE name = 'Admin Integration'"
   export GHOST_ADMIN_KEY=$id:$secret
 }
 
@@ -59,6 +65,7 @@ stop() {
   rm -rf "$work"
 }
 
+need_conda node-22 'nodejs=22.*'
 need_apt mariadb-server-core mariadb-client-core curl
 [ -f "$ghost/.complete" ] || install_ghost
 work=$(mktemp -d) started=()

@@ -15,6 +15,11 @@ const TEMPLATE: &str = "Template";
 /// A `FieldPath` is checked here and not by its own type, since a stored one must be read whatever it holds.
 const FIELD_PATH: &str = "FieldPath";
 
+/// A `TextOrMap` asks under this name, so that its text is read as its type wants it.
+pub const TEXT_OR_MAP: &str = "TextOrMap";
+/// A `Tree` asks under this name for whatever the node is.
+pub const TREE: &str = "Tree";
+
 /// Reads a `T` and reports every error, although serde stops at the first: each faulty node is reported and removed,
 /// and the reading starts again. `None` if the root itself cannot be read.
 pub fn read_all<T: DeserializeOwned>(root: &mut Node, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
@@ -157,6 +162,13 @@ impl<'de> Deserializer<'de> for &Node {
                 let path = FieldPath::from_setting(&self.expanded()?.text).map_err(<ReadError as de::Error>::custom)?;
                 visitor.visit_newtype_struct(path.to_string().into_deserializer())
             }
+            TREE => match self.value {
+                Value::Map(_) => self.deserialize_map(visitor),
+                Value::List(_) => self.deserialize_seq(visitor),
+                Value::Null => visitor.visit_str("null"),
+                Value::Scalar(_) => visitor.visit_str(&self.expanded()?.template),
+            },
+            TEXT_OR_MAP if matches!(self.value, Value::Map(_)) => self.deserialize_map(visitor),
             _ => visitor.visit_newtype_struct(self),
         }
     }

@@ -7,7 +7,7 @@ mod parse;
 
 use std::{fmt, sync::Arc};
 
-pub use de::read_all;
+pub use de::{TEXT_OR_MAP, TREE, read_all};
 pub use parse::parse;
 
 #[derive(Clone, Debug)]

@@ -94,6 +94,11 @@ impl Cms {
         if scenario.blind.is_some() {
             return LookupResult::Empty;
         }
+        let is_visible = |&id: &usize| !self.is_hidden(id) && self.shows(scenario, id, viewer);
+        if purpose == Purpose::Mark {
+            let id = self.resources().filter(is_visible).max().map(|id| id.to_string());
+            return LookupResult::Found(ResourceRef { id, ..resource(0, viewer) });
+        }
         let known_id = record.and_then(KeyRecord::done).map(|done| id_in(done.id.as_ref()));
         // Unlike a list, a request by id does not lag behind the CMS's own answer.
         if let (Purpose::Recheck, Some(id)) = (purpose, known_id) {
@@ -102,9 +107,15 @@ impl Cms {
         }
         let spec = spec.expect("only a key with a lookup is looked up");
         let fits = |id: usize| !scenario.looks_up_by_body || spec.get == self.writes[id].who.body.to_string();
-        let is_listed = |id| !scenario.renames && !self.is_hidden(id) && self.shows(scenario, id, viewer) && fits(id);
-        let listed = self.resources().filter(|&id| is_listed(id) && known_id.is_none_or(|known| known == id));
-        spec.pick(listed.map(Listed).collect()).and_then(|Listed(id)| LookupResult::Found(resource(id, viewer)))
+        let is_listed = |id: usize| match &spec.newest {
+            Some(newest) => newest.is_newer(&id.to_string()),
+            None => !scenario.renames && fits(id),
+        };
+        let listed =
+            self.resources().filter(is_visible).filter(|&id| is_listed(id) && known_id.is_none_or(|it| it == id));
+        let listed = listed.map(Listed).collect();
+        let picked = if spec.newest.is_some() { spec.pick_newer(listed) } else { spec.pick(listed) };
+        picked.and_then(|Listed(id)| LookupResult::Found(resource(id, viewer)))
     }
 
     fn shows(&self, scenario: &Scenario, id: usize, viewer: Viewer) -> bool {

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::ledger::{
     Attempt, AttemptId, Change, Decision, Drift, Evidence, Incoming, KeyEnds, KeyMetadata, KeyRecord, LeaseId,
-    LookupBasis, LookupResult, LookupSpec, Observation, Purpose, Question, ResourceRef, SeenWrites, SendOutcome,
-    Situation, Trust, Viewer, decide,
+    LookupBasis, LookupResult, LookupSpec, Newest, Observation, Purpose, Question, ResourceRef, SeenWrites,
+    SendOutcome, Situation, Trust, Viewer, decide,
 };
 
 /// What a gate is about to do. A record here is the one that the gate last read.
@@ -31,6 +31,7 @@ pub enum Phase {
         who: Who,
         record: Option<Stored>,
         was_absent: bool,
+        mark: Option<String>,
     },
     Sending {
         who: Who,
@@ -71,14 +72,16 @@ impl World {
     pub fn decide(&mut self, scenario: &Scenario, who: Who, mut evidence: Evidence, cms_answers: bool) -> Phase {
         let record = self.store.clone();
         evidence.keep_if_about(record.as_deref());
-        let lookup = lookup(scenario, who);
+        let (lookup, newest) = (lookup(scenario, who), scenario.lists_newest.then(|| among_newest(String::new())));
         let (caller, fingerprint, trust) = (who.caller(), who.fingerprint(), self.trust(scenario));
         let situation = Situation {
             request: Incoming {
                 caller,
+                user: None,
                 fingerprint,
                 host: "",
                 lookup: lookup.as_ref(),
+                newest: newest.as_ref(),
                 has_sent: false,
                 arrived_at: NOW,
                 key_ends: KeyEnds::Never,
@@ -92,8 +95,8 @@ impl World {
             now: NOW,
         };
         match (decide(record.as_deref(), &situation), record) {
-            (Decision::Send { was_absent }, record) if self.attempt(scenario, who).is_some() => {
-                return Phase::Claiming { who, record, was_absent };
+            (Decision::Send { was_absent, mark }, record) if self.attempt(scenario, who).is_some() => {
+                return Phase::Claiming { who, record, was_absent, mark: mark.map(|(id, _)| id) };
             }
             (Decision::Ask(question), record) => {
                 let spec = record.as_ref().map_or(&lookup, |record| &record.metadata.lookup);
@@ -148,8 +151,8 @@ impl World {
                 let change = next.map_or(Change::Free, |next| Change::Put(KeyRecord::clone(&next).into()));
                 self.apply(Some(&record), change);
             }
-            Phase::Claiming { who, record, was_absent } => {
-                return Some(self.claim(scenario, who, record, was_absent).unwrap_or_default());
+            Phase::Claiming { who, record, was_absent, mark } => {
+                return Some(self.claim(scenario, who, record, was_absent, mark).unwrap_or_default());
             }
             Phase::Concluding { who, record, attempt, heard } => self.conclude(scenario, who, record, attempt, heard),
             Phase::Idle | Phase::Sending { .. } => return None,
@@ -180,11 +183,21 @@ impl World {
         Some(Phase::Concluding { who, record, attempt, heard })
     }
 
-    fn claim(&mut self, scenario: &Scenario, who: Who, from: Option<Stored>, was_absent: bool) -> Option<Phase> {
+    fn claim(
+        &mut self,
+        scenario: &Scenario,
+        who: Who,
+        from: Option<Stored>,
+        was_absent: bool,
+        mark: Option<String>,
+    ) -> Option<Phase> {
         let (attempt, number) = (Attempt { was_absent, ..self.attempt(scenario, who)? }, self.cms.writes.len());
         let claim = match &from {
             Some(record) => record.reclaim(attempt, NOW),
-            None => KeyRecord::claim(metadata(scenario, who), attempt, NOW),
+            None => {
+                let lookup = mark.map(among_newest).or_else(|| lookup(scenario, who));
+                KeyRecord::claim(KeyMetadata { lookup, ..metadata(scenario, who) }, attempt, NOW)
+            }
         };
         Some(Phase::Sending { who, record: self.begin(from, claim)?, attempt: number, ticks: 0 })
     }
@@ -218,6 +231,7 @@ impl World {
         Some(Attempt {
             id: attempt_id(number),
             caller,
+            user: None,
             fingerprint,
             lease: LeaseId([0; 8]),
             timeout: TICK,
@@ -255,6 +269,10 @@ fn lookup(scenario: &Scenario, who: Who) -> Option<LookupSpec> {
     let conclusive = LookupBasis { fails_stable_alias: scenario.renames, ..LookupBasis::default() }.is_conclusive();
     let get = if scenario.looks_up_by_body { who.body.to_string() } else { String::new() };
     scenario.policy.has_lookup.then(|| LookupSpec { get, conclusive: conclusive.is_ok(), ..LookupSpec::default() })
+}
+
+fn among_newest(after: String) -> LookupSpec {
+    LookupSpec { conclusive: true, newest: Some(Newest { after, ..Newest::default() }), ..LookupSpec::default() }
 }
 
 fn metadata(scenario: &Scenario, who: Who) -> KeyMetadata {

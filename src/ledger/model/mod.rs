@@ -35,6 +35,8 @@ struct Scenario {
     policy: Policy,
     /// The CMS stores the resource under another name, so the lookup is not conclusive and never finds it.
     renames: bool,
+    /// The route can also look among the newest resources.
+    lists_newest: bool,
     /// The lookup asks for a value from the body, so it does not find what the other body creates.
     looks_up_by_body: bool,
     /// The CMS may show a resource only long after `settle`.

@@ -45,6 +45,12 @@ fn an_alias_that_the_cms_rewrites_is_never_resent() {
 }
 
 #[test]
+fn an_alias_that_the_cms_rewrites_is_sought_among_the_newest_and_resent_if_it_is_not_there() {
+    let scenario = plain(&[Reachable::Recovery, Reachable::Resend]);
+    Scenario { policy: resending(), renames: true, lists_newest: true, ..scenario }.check();
+}
+
+#[test]
 fn a_request_that_the_first_lookup_would_miss_is_not_sent_in_its_place() {
     let policy = Policy { absent_for: AbsentFor::AnyCaller, ..resending() };
     Scenario { policy, looks_up_by_body: true, ..plain(&[Reachable::Resend, Reachable::Correction]) }.check();

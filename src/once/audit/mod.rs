@@ -58,21 +58,25 @@ impl Subject {
 
     fn query(&self) -> LookupRequest<'_> {
         LookupRequest {
-            plan: &self.plan,
-            key: self.key,
-            metadata: &self.metadata,
             id: self.id.as_deref(),
             created: Some(&self.created),
-            credentials: (self.viewer != Viewer::Gate).then_some(&self.head),
+            ..LookupRequest::new(
+                &self.plan,
+                self.key,
+                &self.metadata,
+                (self.viewer != Viewer::Gate).then_some(&self.head),
+            )
         }
     }
 
-    /// The target that `query` asks for; `None` if it is not audited on this resource.
+    /// The method and target that `query` asks with; `None` if it is not audited on this resource.
     fn target(&self, query: Audited) -> Option<String> {
         match query {
             // No decision rests on an inconclusive lookup, so it may miss.
-            Audited::Lookup => self.metadata.lookup.as_ref().filter(|it| it.conclusive).map(|it| it.get.clone()),
-            Audited::Recheck => self.id.as_ref().and(self.plan.recheck.as_ref())?.get.render_target(&self.query()),
+            Audited::Lookup => {
+                self.metadata.lookup.as_ref().filter(|it| it.conclusive).and(self.query().describe_lookup())
+            }
+            Audited::Recheck => self.query().describe(&self.id.as_ref().and(self.plan.recheck.as_ref())?.get),
         }
     }
 }
@@ -132,7 +136,7 @@ impl Engine {
         let ask = async |purpose| self.observe(subject.query(), Question { purpose, viewer: subject.viewer }).await;
         let mut round = AuditRound::default();
         if subject.target(Audited::Lookup).is_some() {
-            round.lookup = Some(ask(Purpose::LookUpDone).await);
+            round.lookup = Some(ask(Purpose::Audit).await);
         }
         if subject.target(Audited::Recheck).is_some() {
             round.recheck = Some(ask(Purpose::Recheck).await);

@@ -74,7 +74,7 @@ impl Engine {
         let verdict = BlindVerdict {
             route: plan.name.clone(),
             query,
-            request: format!("GET {}", subject.target(query).unwrap_or_default()),
+            request: subject.target(query).unwrap_or_default(),
             key: subject.key,
             alias: subject.metadata.alias.clone(),
             since: self.records.now(),

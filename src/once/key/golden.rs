@@ -200,3 +200,39 @@ fn checks_as_claims_store_them() {
         assert_eq!(serde_json::to_value(check).unwrap(), expected);
     }
 }
+
+/// These were taken from the code when each was added.
+#[test]
+fn later_additions() {
+    let stored = |compare, value: &str| Check::new("a".parse().unwrap(), compare, &[value.into()]).expected;
+    assert_eq!(stored(Compare::Text, "<p>It&#8217;s <a href='/x'>OK</a>!"), ["itsok"]);
+    assert_eq!(stored(Compare::Content, "<a href='https://cms.example/x'>Go</a>"), ["xGo"]);
+    assert_eq!(stored(Compare::Content, r#"{ "b": "\u00e9", "a": "http://cms.example:80/x" }"#), ["a:x,b:é"]);
+    assert_eq!(stored(Compare::File, "Straße Я 2.final.PNG"), ["stra", "e", "я", "2", "final"]);
+
+    let settings = config(
+        "credentials: [body.password], user: '{body.user}', attempt_time: [body.at], lookup: { get: '/a?b={alias}' }",
+    );
+    let body = r#"{"alias":"a","user":"u","password":"p","at":"2026-01-02T03:04:05"}"#;
+    let derived = identity(&settings, "POST /a", body);
+    let signed = identity(&config(""), "POST /a?nonce=1&ts=2&a=3", HELLO);
+    let values = [
+        derived.caller.to_string(),
+        derived.user.unwrap().to_string(),
+        derived.date.unwrap().undated_fingerprint.to_string(),
+        crate::once::locate::archive_key(derived.key, derived.fingerprint).to_string(),
+        signed.fingerprint.to_string(),
+        settings.routes[0].once().unwrap().settings_digest(crate::ledger::Audited::Lookup).unwrap().to_owned(),
+    ];
+    assert_eq!(
+        values.map(|value| value[..16].to_owned()),
+        [
+            "a43549fb12396796",
+            "420b0958f0b4b1eb",
+            "ed7770ea35bb04f0",
+            "878e1eeb756071d9",
+            "9a558dfe645446a0",
+            "45d8356ad1c4defd"
+        ]
+    );
+}

@@ -7,11 +7,12 @@ use http::{
     header::{AGE, CACHE_CONTROL},
 };
 
-use super::{Listing, LookupClient, LookupRequest, outgoing::add_parameter, read};
+use super::{Listing, LookupClient, LookupRequest, read};
 use crate::{
     config::{OncePlan, Query},
     ledger::{LookupResult, Purpose},
     locked,
+    request::add_parameter,
     upstream::Answer,
 };
 
@@ -30,21 +31,30 @@ impl BusterIsHarmless {
 }
 
 impl LookupClient {
-    /// Asks for `target` with a random parameter added, since not every cache obeys `no-cache` or admits to being one.
+    /// Asks `query`, at the `stored` target if there is one. A GET has a random parameter added, since not every cache
+    /// obeys `no-cache` or admits to being one.
     pub(super) async fn run(
         &self,
         request: LookupRequest<'_>,
         purpose: Purpose,
         query: &Query,
-        target: &str,
+        stored: Option<&str>,
     ) -> LookupResult<Listing> {
-        let plain = async || read_fresh(query, self.fetch(request, target).await);
+        let missing = || LookupResult::Unclear("a value for the lookup is missing".into());
+        let Some(target) = &stored.map(str::to_owned).or_else(|| query.get.target.render_target(&request)) else {
+            return missing();
+        };
+        if let Some(body) = query.get.body.as_ref().filter(|_| stored.is_none()) {
+            let Some(body) = body.write_query(&request) else { return missing() };
+            return read_fresh(query, self.fetch(request, target, Some(body)).await);
+        }
+        let plain = async || read_fresh(query, self.fetch(request, target, None).await);
         let Some(parameter) = &request.plan.cache_buster else { return plain().await };
         let name = BusterIsHarmless::name(request.plan, query);
         let is_harmless = locked(&self.buster_is_harmless.0).contains(&name);
         // An empty result before a first create is no proof of anything, so it is not worth two requests.
         if !is_harmless && purpose == Purpose::BeforeCreate {
-            let answer = self.fetch(request, target).await;
+            let answer = self.fetch(request, target, None).await;
             let is_cached = answer.as_ref().is_ok_and(|answer| admits_cache(&answer.headers));
             let result = read_fresh(query, answer);
             if !is_cached {
@@ -54,16 +64,16 @@ impl LookupClient {
 
         let mut busted = target.to_owned();
         add_parameter(&mut busted, parameter, &fastrand::u64(1 << 52..1 << 53).to_string());
-        let answer = self.fetch(request, &busted).await;
+        let answer = self.fetch(request, &busted, None).await;
         let is_refused = answer.as_ref().is_ok_and(|answer| REFUSES_PARAMETER.contains(&answer.status));
         match read_fresh(query, answer) {
             result if is_harmless => result,
-            found @ LookupResult::Found(_) => {
+            LookupResult::Found(listing) if !listing.resources.is_empty() => {
                 locked(&self.buster_is_harmless.0).insert(name);
-                found
+                LookupResult::Found(listing)
             }
-            LookupResult::Empty => match plain().await {
-                LookupResult::Unclear(why) if why == FROM_CACHE => LookupResult::Empty,
+            nothing @ (LookupResult::Empty | LookupResult::Found(_)) => match plain().await {
+                LookupResult::Unclear(why) if why == FROM_CACHE => nothing,
                 result => result,
             },
             _ if is_refused => plain().await,

@@ -2,33 +2,36 @@
 
 mod cache;
 mod created;
+mod newest;
 mod outgoing;
+mod read;
 pub(super) mod spec;
 mod throttle;
 mod trial;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
-use bytes::Bytes;
 use cache::BusterIsHarmless;
 pub use created::CreatedResource;
+pub(super) use read::describe;
+use read::{id_of, is_gone, pick, read};
 use throttle::Throttle;
 
 use super::answer::read_limit;
 use crate::{
-    config::{AnswerShape, LookupPlan, LookupReply, OncePlan, Query, SharedConfig},
-    document::{Field, FieldPath, Json},
-    ledger::{
-        Drift, Key, KeyMetadata, KeyRecord, LookupResult, LookupSpec, Purpose, Resource, ResourceRef, StoredAnswer,
-        host_name,
-    },
+    config::{Call, OncePlan, Query, SharedConfig, Written},
+    document::{Field, Json},
+    ledger::{Drift, Key, KeyMetadata, KeyRecord, LookupResult, Purpose, ResourceRef, StoredAnswer, host_name},
     request::Head,
     template::{Source, Values},
     upstream::{Answer, Upstream},
 };
 
-/// A list of this length may have a further page.
-const SMALLEST_PAGE: usize = 10;
+/// More resources than this under one name are unclear whatever their details.
+const MOST_DETAILS: usize = 4;
 
 pub struct LookupClient {
     config: SharedConfig,
@@ -48,19 +51,50 @@ pub struct LookupRequest<'a> {
     pub created: Option<&'a CreatedResource>,
     /// The request whose credentials are used; `None` for the gate's own.
     pub credentials: Option<&'a Head>,
+    pub page: Option<Page>,
+    /// Keeps the longest time that one request took, for a lookup that makes many.
+    pub slowest: Option<&'a Mutex<Duration>>,
 }
 
-/// A body, and the resources in it. There is at least one.
+#[derive(Clone, Copy)]
+pub struct Page {
+    number: usize,
+    offset: usize,
+}
+
+/// A body, and the resources in it. There is at least one, unless it is a page.
 #[derive(PartialEq)]
 struct Listing {
     body: Json,
     resources: Vec<Json>,
+    /// How many resources all pages have, if the CMS says.
+    total: Option<usize>,
 }
 
 impl<'a> LookupRequest<'a> {
     pub fn about(plan: &'a OncePlan, key: Key, record: &'a KeyRecord, credentials: Option<&'a Head>) -> Self {
         let id = record.done().and_then(|done| done.id.as_deref());
-        Self { plan, key, metadata: &record.metadata, id, created: None, credentials }
+        Self { id, ..Self::new(plan, key, &record.metadata, credentials) }
+    }
+
+    pub fn new(plan: &'a OncePlan, key: Key, metadata: &'a KeyMetadata, credentials: Option<&'a Head>) -> Self {
+        Self { plan, key, metadata, id: None, created: None, credentials, page: None, slowest: None }
+    }
+
+    /// The method and target of the key's lookup, or of its first page, for people to read.
+    pub fn describe_lookup(&self) -> Option<String> {
+        let (lookup, spec) = self.plan.lookup.as_ref().zip(self.metadata.lookup.as_ref())?;
+        match &spec.newest {
+            Some(_) => {
+                Self { page: Some(Page { number: 1, offset: 0 }), ..*self }.describe(&lookup.newest.as_ref()?.get)
+            }
+            None if spec.get.is_empty() => self.describe(&lookup.query.get),
+            None => Some(format!("GET {}", spec.get)),
+        }
+    }
+
+    pub fn describe(&self, call: &Call) -> Option<String> {
+        Some(format!("{} {}", call.method(), call.target.render_target(self)?))
     }
 }
 
@@ -73,6 +107,7 @@ impl LookupClient {
         let body = match purpose {
             Purpose::Recheck => self.recheck(request).await,
             Purpose::Address => self.ask_address(request).await,
+            Purpose::Mark => return (Box::pin(self.mark(request)).await, Drift::Unchanged),
             _ => return (self.look_up(request, purpose).await, Drift::Unchanged),
         };
         let mut drift = Drift::Unchanged;
@@ -92,15 +127,25 @@ impl LookupClient {
         let (Some(lookup), Some(spec)) = (&request.plan.lookup, &request.metadata.lookup) else {
             return LookupResult::Unclear("this key has no lookup".into());
         };
-        let result =
-            self.run(request, purpose, &lookup.query, &spec.get).await.and_then(|Listing { body, resources }| {
-                pick(request, lookup, spec, resources, purpose)
-                    .and_then(|found| describe(request, lookup, &body, &found))
-            });
+        if let Some(newest) = &spec.newest {
+            return Box::pin(self.find_by_id(request, lookup, (spec, newest), purpose)).await;
+        }
+        let search = async {
+            let stored = Some(spec.get.as_str()).filter(|target| !target.is_empty());
+            let Listing { body, mut resources, .. } =
+                self.run(request, purpose, &lookup.query, stored).await.found()?;
+            let named = resources.iter_mut().filter(|resource| lookup.details.is_some() && spec.is_match(*resource));
+            for resource in named.take(MOST_DETAILS) {
+                let Some(id) = id_of(request, resource) else { continue };
+                *resource = Box::pin(self.with_details(request, &id, resource.clone())).await.found()?;
+            }
+            Ok(pick(request, lookup, spec, resources, purpose).and_then(|found| describe(request, &body, &found)))
+        };
+        let result = search.await.unwrap_or_else(|other| other);
         if result == LookupResult::Empty && purpose == Purpose::Recover {
             // The targets were stored with the key, and their answers have the lookup's shape.
             for target in &spec.also_absent {
-                if self.run(request, purpose, &lookup.query, target).await != LookupResult::Empty {
+                if self.run(request, purpose, &lookup.query, Some(target)).await != LookupResult::Empty {
                     return LookupResult::Unclear(
                         "the lookup found nothing, but another record may own the alias".into(),
                     );
@@ -114,17 +159,14 @@ impl LookupClient {
         let Some(query) = &request.plan.recheck else {
             return LookupResult::Unclear("the route has no recheck".into());
         };
-        let Some(target) = query.get.render_target(&request) else {
-            return LookupResult::Unclear("a value for the recheck is missing".into());
-        };
-        self.ask_by_id(request, Purpose::Recheck, query, &target).await
+        self.ask_by_id(request, Purpose::Recheck, query, None).await
     }
 
     async fn ask_address(&self, request: LookupRequest<'_>) -> LookupResult<Json> {
         let Some(created @ CreatedResource { address: Some(target), .. }) = request.created else {
             return LookupResult::Unclear("the CMS gave no address for the record".into());
         };
-        match self.ask_by_id(request, Purpose::Address, &request.plan.by_address, target).await {
+        match self.ask_by_id(request, Purpose::Address, &request.plan.by_address, Some(target)).await {
             LookupResult::Empty if !created.address_has_id(request.id) => {
                 LookupResult::Unclear("the record's address may be one that only shows it once it is published".into())
             }
@@ -138,128 +180,26 @@ impl LookupClient {
         request: LookupRequest<'_>,
         purpose: Purpose,
         query: &Query,
-        target: &str,
+        target: Option<&str>,
     ) -> LookupResult<Json> {
         self.run(request, purpose, query, target).await.and_then(|Listing { body, .. }| {
             if is_gone(query, &body, &request) { LookupResult::Empty } else { LookupResult::Found(body) }
         })
     }
 
-    async fn fetch(&self, request: LookupRequest<'_>, target: &str) -> Result<Answer, String> {
+    async fn fetch(&self, request: LookupRequest<'_>, target: &str, body: Option<Written>) -> Result<Answer, String> {
         let (config, timeout) = (self.config.load_full(), self.timeout(request.plan));
         let turn = tokio::time::timeout(timeout, self.throttle.turn(config.limits.lookups)).await;
         let turn = turn.map_err(|_| "too many lookups are under way (`limits.lookups`)")?;
         let turn = turn.ok_or("the CMS has not been answering")?;
         let limit = read_limit(&config);
-        let sent = self.upstream.query(&outgoing::build(request, target), timeout, limit).await;
+        let started = Instant::now();
+        let sent = self.upstream.query(&outgoing::build(request, target, body), timeout, limit).await;
+        if let Some(mut slowest) = request.slowest.map(crate::locked) {
+            *slowest = started.elapsed().max(*slowest);
+        }
         turn.end(sent.as_ref().is_ok_and(|answer| !matches!(answer.status, 502..=504)));
         sent.map(|answer| answer.decompressed(limit)).map_err(|error| error.to_string())
-    }
-}
-
-fn read(query: &Query, answer: &Answer) -> LookupResult<Listing> {
-    let (status, body) = (answer.status, answer.json());
-    if status >= 500 {
-        return LookupResult::Unavailable(format!("the lookup was answered {status}"));
-    }
-    if answer.is_html() {
-        return LookupResult::Unclear(format!("the lookup was answered {status} with an HTML page"));
-    }
-    // Only the CMS's API can say that an id is gone. A 404 that is not JSON may come from a proxy in front of it.
-    let may_mean_absent = body.is_some() || !matches!(query.shape, AnswerShape::ById);
-    if may_mean_absent && query.absent_status.iter().any(|absent| absent.fits(status)) {
-        return LookupResult::Empty;
-    }
-    if !(200..300).contains(&status) {
-        return LookupResult::Unclear(format!("the lookup was answered {status}"));
-    }
-    let Some(body) = body else { return LookupResult::Unclear("the lookup's answer is not JSON".into()) };
-    let AnswerShape::List { total_header, .. } = &query.shape else {
-        return LookupResult::Found(Listing { resources: vec![body.clone()], body });
-    };
-    let resources = match list_in(&body, query) {
-        Some(list) if list.is_list() => list.items(),
-        Some(resource) if resource.is_object() => vec![resource],
-        _ => return LookupResult::Unclear("the lookup's answer has no list or record where `records` says".into()),
-    };
-    if !resources.is_empty() {
-        return LookupResult::Found(Listing { body, resources });
-    }
-    let total = total_header.as_ref().and_then(|name| answer.headers.get(name));
-    if total.is_some_and(|total| total != "0") {
-        return LookupResult::Unclear("the CMS counts records that it does not show to these credentials".into());
-    }
-    LookupResult::Empty
-}
-
-fn pick(
-    request: LookupRequest,
-    lookup: &LookupPlan,
-    spec: &LookupSpec,
-    mut resources: Vec<Json>,
-    purpose: Purpose,
-) -> LookupResult<Json> {
-    let id_of = |resource: &Json| lookup.id.render(&(FoundValues(resource), request));
-    let listed = resources.len();
-    resources.retain(|resource| id_of(resource).is_none_or(|id| !spec.except_ids.contains(&id)));
-    if resources.is_empty() && listed >= SMALLEST_PAGE {
-        return LookupResult::Unclear("the lookup shows a whole page of this key's earlier records".into());
-    }
-    if purpose != Purpose::Recover {
-        // A resource in the trash must not stand in the way of its successor.
-        resources.retain(|resource| !is_gone(&lookup.query, resource, &request));
-    }
-    if resources.is_empty() {
-        return LookupResult::Empty;
-    }
-    // Once the key is done, the resource with its id is ours even if it has been edited and no longer verifies.
-    if request.id.is_some() && resources.iter().all(|resource| id_of(resource).is_some()) {
-        let is_ours = |resource: &Json| spec.is_match(resource) && id_of(resource).as_deref() == request.id;
-        return match resources.into_iter().find(is_ours) {
-            Some(resource) => LookupResult::Found(resource),
-            None => LookupResult::Unclear("the lookup shows only other records".into()),
-        };
-    }
-    if purpose == Purpose::BeforeCreate { spec.pick_existing(resources) } else { spec.pick(resources) }
-}
-
-fn describe(request: LookupRequest, lookup: &LookupPlan, body: &Json, resource: &Json) -> LookupResult<ResourceRef> {
-    let values = (FoundValues(resource), request);
-    let url = lookup.url.render(&values);
-    let answer = match (lookup.reply, &url) {
-        (LookupReply::Url, None) => {
-            return LookupResult::Taken(format!("the CMS has the record, but without {}", lookup.url));
-        }
-        (LookupReply::Url, Some(url)) => StoredAnswer::of_url(201, Some(url)),
-        (LookupReply::Record, _) => StoredAnswer::json(201, Bytes::copy_from_slice(resource.bytes())),
-        (LookupReply::Body, _) => StoredAnswer::json(201, body_with_only(resource, body, &lookup.query)),
-    };
-    let answer = answer.located_at(url.as_deref());
-    LookupResult::Found(ResourceRef { url, id: lookup.id.render(&values), answer })
-}
-
-fn list_in(body: &Json, query: &Query) -> Option<Json> {
-    match &query.shape {
-        AnswerShape::List { at: Some(path), .. } => body.select(path).pop(),
-        _ => Some(body.clone()),
-    }
-}
-
-/// `body` with its list cut down to `resource`, which makes it look like the answer to a create.
-fn body_with_only(resource: &Json, body: &Json, query: &Query) -> Bytes {
-    let Some(list) = list_in(body, query).filter(Json::is_list) else { return body.bytes().clone() };
-    let (span, bytes) = (list.span_in(body.bytes()), body.bytes());
-    [&bytes[..=span.start], resource.bytes(), &bytes[span.end - 1..]].concat().into()
-}
-
-fn is_gone(query: &Query, resource: &Json, values: &impl Values) -> bool {
-    let checks = spec::render_checks(&query.gone_if, values);
-    !checks.is_empty() && checks.len() == query.gone_if.len() && checks.iter().all(|check| check.passes(resource))
-}
-
-impl Resource for Json {
-    fn fields(&self, path: &FieldPath) -> Vec<Field> {
-        Json::fields(self, path)
     }
 }
 
@@ -273,17 +213,15 @@ impl Values for LookupRequest<'_> {
             Source::Host => Some(host_name(host).to_lowercase()),
             Source::Id => self.id.map(str::to_owned),
             Source::Path(name) => captures.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone()),
-            _ => None,
+            Source::Page => self.page.map(|page| page.number.to_string()),
+            Source::Offset => self.page.map(|page| page.offset.to_string()),
+            _ => {
+                let name = source.to_string();
+                let credential =
+                    self.credentials.and_then(|head| head.body_credentials.iter().find(|(own, _)| *own == name));
+                credential.map(|(_, value)| value).or_else(|| self.metadata.lookup.as_ref()?.values.get(&name)).cloned()
+            }
         };
         text.into_iter().map(Field::Text).collect()
-    }
-}
-
-/// Supplies `{found.FIELD}`.
-struct FoundValues<'a>(&'a Json);
-
-impl Values for FoundValues<'_> {
-    fn get(&self, source: &Source) -> Vec<Field> {
-        if let Source::Found(path) = source { self.0.fields(path) } else { Vec::new() }
     }
 }

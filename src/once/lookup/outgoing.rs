@@ -1,14 +1,14 @@
-//! The GET that carries a question to the CMS: its target, and whose headers it has.
+//! The request that carries a question to the CMS, and whose credentials it has.
 
-use bytes::Bytes;
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method,
-    header::{ACCEPT, ACCEPT_ENCODING, CACHE_CONTROL, HOST},
+    header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, HOST},
 };
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::LookupRequest;
 use crate::{
+    config::Written,
     ledger::{KeyMetadata, host_name},
     request::{Credentials, Head, METHOD_OVERRIDES},
     upstream::{
@@ -17,10 +17,10 @@ use crate::{
     },
 };
 
-pub fn build(request: LookupRequest, target: &str) -> Outgoing {
+pub fn build(request: LookupRequest, target: &str, body: Option<Written>) -> Outgoing {
     let KeyMetadata { host, scheme, .. } = request.metadata;
     let (target, mut headers, spellings) = match request.credentials {
-        Some(head) => (with_query_credentials(target, head), callers_headers(head, host), head.spellings.clone()),
+        Some(head) => (Credentials::added_to(target, head), callers_headers(head, host), head.spellings.clone()),
         None => (target.to_owned(), own_headers(request), Default::default()),
     };
     for (name, value) in [(ACCEPT_ENCODING, "identity"), (CACHE_CONTROL, "no-cache"), (HOST, host)] {
@@ -35,7 +35,9 @@ pub fn build(request: LookupRequest, target: &str) -> Outgoing {
             headers.entry(name).or_insert(default);
         }
     }
-    Outgoing { method: Method::GET, target: target.into(), headers, spellings, body: Bytes::new(), spool: None }
+    let method = if body.is_some() { Method::POST } else { Method::GET };
+    headers.extend(body.as_ref().map(|(content_type, _)| (CONTENT_TYPE, HeaderValue::from_static(content_type))));
+    Outgoing { method, target: target.into(), headers, spellings, body: body.unwrap_or_default().1.into(), spool: None }
 }
 
 /// The caller's headers, without those that describe its write. The rest may choose the site or the API's version.
@@ -56,23 +58,6 @@ fn callers_headers(head: &Head, first_host: &str) -> HeaderMap {
     headers
 }
 
-fn with_query_credentials(target: &str, head: &Head) -> String {
-    let encode = |bytes| form_urlencoded::byte_serialize(bytes).collect::<String>();
-    let mut target = target.to_owned();
-    for (name, value) in Credentials::in_query(head) {
-        add_parameter(&mut target, &encode(name), &encode(value));
-    }
-    target
-}
-
-/// A parameter that the lookup sets itself is never replaced. Name and value must be percent-encoded.
-pub fn add_parameter(target: &mut String, name: &str, value: &str) {
-    if target.split(['?', '&']).skip(1).all(|pair| pair.split('=').next() != Some(name)) {
-        let separator = if target.contains('?') { '&' } else { '?' };
-        target.push_str(&format!("{separator}{name}={value}"));
-    }
-}
-
 fn own_headers(request: LookupRequest) -> HeaderMap {
     let mut headers = HeaderMap::new();
     for (name, template) in &request.plan.own_headers {
@@ -81,6 +66,9 @@ fn own_headers(request: LookupRequest) -> HeaderMap {
         if let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value.parse()) {
             headers.append(name, value);
         }
+    }
+    if let Some(Ok(token)) = request.plan.own_token.authorization().map(|token| token.parse()) {
+        headers.entry(AUTHORIZATION).or_insert(token);
     }
     headers
 }

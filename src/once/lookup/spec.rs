@@ -1,20 +1,24 @@
 //! Fills in a route's lookup and checks with the values of one request.
 
+use std::collections::BTreeMap;
+
 use crate::{
-    config::{Expectations, LookupPlan, Query},
-    document::{FieldPath, PathStep, normalize},
-    ledger::{Check, Compare, LookupBasis, LookupSpec, StampUse},
+    config::{Call, Expectations, LookupPlan, Query},
+    document::{FieldPath, Json, PathStep, normalize},
+    ledger::{Check, Compare, LookupBasis, LookupSpec, Newest, StampUse, WordSample, host_name},
     once::GuardedRequest,
     template::{Source, Template, Values},
 };
 
 /// `None` if the route has no lookup, or the request lacks a value that the lookup needs.
 pub fn for_own_resource(request: &GuardedRequest) -> Option<LookupSpec> {
-    let lookup = request.plan.lookup.as_ref()?;
+    let lookup = request.plan.lookup.as_ref().filter(|lookup| lookup.has_get)?;
     let values = request.values(request.as_sent());
     let mut spec = render(&lookup.query, request.plan.key.fold_case, &values)?;
+    let by_post = lookup.query.get.body.as_ref().map(|_| &lookup.query);
+    spec.values = request_values(request, by_post.into_iter().chain(&lookup.details).map(|query| &query.get));
     for query in &lookup.also_absent {
-        spec.also_absent.push(query.get.render_target(&values)?);
+        spec.also_absent.push(query.get.target.render_target(&values)?);
     }
     let basis = basis(request, lookup, &spec);
     // A resource with this key's stamp is ours, whatever else it has.
@@ -24,6 +28,54 @@ pub fn for_own_resource(request: &GuardedRequest) -> Option<LookupSpec> {
         Err(doubt) => spec.doubt = Some(doubt.to_string()),
     }
     Some(spec)
+}
+
+/// The lookup by content, without its mark. `None` if the route has none, or the request has nothing to match.
+pub fn among_newest(request: &GuardedRequest) -> Option<LookupSpec> {
+    let lookup = request.plan.lookup.as_ref()?;
+    let (query, values) = (lookup.newest.as_ref()?, request.values(request.as_sent()));
+    let matches = render_checks(&query.matches, &values);
+    let is_prose = |check: &&Check| matches!(check.compare, Compare::Html | Compare::Text | Compare::Content);
+    let sample = |check: &Check| {
+        // Every document of an editor has the same words of structure.
+        let text = query.matches.get(&check.field)?.value.render(&values).filter(|text| !is_json(text))?;
+        Some(WordSample::new(check.field.clone(), &text))
+    };
+    let samples = matches.iter().filter(is_prose).filter_map(sample).collect();
+    let newest =
+        Newest { scope: scope(request, &lookup.details.as_ref().unwrap_or(query).get), samples, ..Newest::default() };
+    (!matches.is_empty()).then(|| LookupSpec {
+        matches,
+        verify: render_checks(&query.verify, &values),
+        conclusive: !request.request.has_doubtful_charset() || request.request.decoded.is_ascii(),
+        values: request_values(request, std::iter::once(query).chain(&lookup.details).map(|query| &query.get)),
+        newest: Some(newest),
+        ..LookupSpec::default()
+    })
+}
+
+fn is_json(text: &str) -> bool {
+    Json::looks_like_json(text.as_bytes()) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+/// A digest of all that decides which resource `call` shows for an id.
+fn scope(request: &GuardedRequest, call: &Call) -> String {
+    let values = request.values(request.as_sent());
+    let sources = call.sources().filter(|source| !request.plan.key.credentials.contains(source));
+    let named: Vec<_> = sources.filter_map(|source| Some(values.get(source).pop()?.text()?.to_owned())).collect();
+    let material = serde_json::json!([host_name(request.request.head.host()).to_lowercase(), call.to_string(), named]);
+    hex::encode(&blake3::derive_key("oncegate collection 1", material.to_string().as_bytes())[..16])
+}
+
+/// The values that `calls` name and that a key's record does not have anyway.
+fn request_values<'a>(request: &GuardedRequest, calls: impl Iterator<Item = &'a Call>) -> BTreeMap<String, String> {
+    let values = request.values(request.as_sent());
+    let is_kept = |source: &&Source| {
+        !matches!(source, Source::Key | Source::Namespace | Source::Alias | Source::Host | Source::Path(_))
+            && !request.plan.key.credentials.contains(source)
+    };
+    let value = |source: &Source| Some((source.to_string(), values.get(source).pop()?.text()?.to_owned()));
+    calls.flat_map(Call::sources).filter(is_kept).filter_map(value).collect()
 }
 
 /// An older resource has no stamp, so this is filled in from the request as the client sent it.
@@ -44,7 +96,11 @@ fn render(query: &Query, fold_case: bool, values: &impl Values) -> Option<Lookup
             *check = Check::new(check.field.clone(), Compare::Caseless, &expected);
         }
     }
-    let (get, verify) = (query.get.render_target(values)?, render_checks(&query.verify, values));
+    let (mut get, verify) = (query.get.target.render_target(values)?, render_checks(&query.verify, values));
+    if let Some(body) = &query.get.body {
+        // A POST may hold credentials, so it is written anew for each caller.
+        get = body.write_query(values).map(|_| String::new())?;
+    }
     let compares_nothing = !query.verify.is_empty() && verify.is_empty();
     Some(LookupSpec { get, matches, verify, compares_nothing, ..LookupSpec::default() })
 }
@@ -53,23 +109,25 @@ fn render(query: &Query, fold_case: bool, values: &impl Values) -> Option<Lookup
 fn basis(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> LookupBasis {
     let (key, values) = (&request.plan.key, request.values(request.as_sent()));
     let mut names = key.namespace.iter().chain([&key.alias]).filter_map(|name| name.render(&values));
-    let mut conditions = lookup.unstable_if.iter();
     LookupBasis {
         alias_is_stand_in: request.identity.stand_in,
         alias_is_fingerprint: uses(&key.alias, &Source::Fingerprint),
         names_were_normalized: names.any(|name| normalize(&name) != name),
         charset_is_doubtful: request.request.has_doubtful_charset()
-            && (spec.get.contains('%') || !request.identity.alias.is_ascii()),
+            && (spec.get.contains('%')
+                || spec.values.values().any(|value| !value.is_ascii())
+                || !request.identity.alias.is_ascii()),
         fails_stable_alias: lookup.stable_alias.as_ref().is_some_and(|stable| !stable.matches(&request.identity.alias)),
-        fits_unstable_if: conditions.any(|it| it.value.render(&values).is_some_and(|text| it.matches.matches(&text))),
-        get_uses_alias: uses(&lookup.query.get, &Source::Alias),
+        fits_unstable_if: lookup.unstable_if.iter().any(|condition| condition.fits(&values))
+            || !lookup.stable_if.iter().all(|condition| condition.fits(&values)),
+        get_uses_alias: lookup.query.get.sources().any(|source| *source == Source::Alias),
         stamp: stamp_use(request, lookup, spec),
     }
 }
 
 fn stamp_use(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> StampUse {
     let Some(stamp) = &request.plan.stamp else { return StampUse::NoStamp };
-    let fields = request.as_sent().get(&Source::Body(stamp.field.clone()));
+    let fields = request.as_sent().get(&stamp.source());
     let mut texts = fields.iter().filter_map(|field| field.text());
     if texts.any(|text| spec.matches.iter().any(|check| check.expects(text))) {
         return StampUse::Matched;
@@ -103,7 +161,9 @@ pub fn render_checks(expectations: &Expectations, values: &impl Values) -> Vec<C
         let mut expected = expect.value.render_each(values);
         if !expected.is_empty() {
             expected.extend_from_slice(&expect.alternatives);
-            checks.push(Check::new(field.clone(), expect.compare, &expected));
+            let check = Check { unless: expect.unless.clone(), ..Check::new(field.clone(), expect.compare, &expected) };
+            // A file's name may have no word that can be compared.
+            checks.extend(Some(check).filter(|check| !check.expected.is_empty()));
         }
     }
     checks

@@ -4,7 +4,7 @@ use super::{LookupClient, LookupRequest, spec::render_checks};
 use crate::{
     config::OncePlan,
     document::Field,
-    ledger::{Key, KeyMetadata, LookupResult, LookupSpec, Purpose, ResourceRef},
+    ledger::{Key, KeyMetadata, LookupResult, LookupSpec, Newest, Purpose, ResourceRef},
     request::Head,
     template::{Source, Values},
 };
@@ -16,26 +16,44 @@ struct MadeUp<'a> {
 }
 
 impl LookupClient {
-    /// Returns the target asked for and what it showed; `None` if the route has no lookup.
+    /// Returns the request and what it showed; `None` if the route has no lookup that a made-up record can try.
     /// `head` supplies the Host and, unless the route has its own, the credentials.
     pub async fn try_lookup(&self, plan: &OncePlan, head: &Head) -> Option<(String, LookupResult<ResourceRef>)> {
-        let query = &plan.lookup.as_ref()?.query;
+        let lookup = plan.lookup.as_ref()?;
+        let query = if lookup.has_get { &lookup.query } else { lookup.newest.as_ref()? };
+        // A made-up collection does not exist.
+        if plan.policy.passes_without_list {
+            return None;
+        }
         let name = format!("oncegate-check-{:08x}", fastrand::u32(..));
         let values = MadeUp { name: &name, head };
-        let get = query.get.render_target(&WithoutNamespace(&values)).or_else(|| query.get.render_target(&values))?;
-        let matches = render_checks(&query.matches, &values);
+        let mut spec = LookupSpec { matches: render_checks(&query.matches, &values), ..LookupSpec::default() };
+        if !lookup.has_get {
+            spec.newest = Some(Newest::default());
+        } else if query.get.body.is_none() {
+            let target = &query.get.target;
+            spec.get = target.render_target(&WithoutNamespace(&values)).or_else(|| target.render_target(&values))?;
+        } else {
+            spec.values = query.get.sources().map(|source| (source.to_string(), name.clone())).collect();
+        }
         let metadata = KeyMetadata {
             route: plan.key_name.clone(),
             alias: name,
             host: head.host().to_owned(),
             scheme: head.scheme().to_owned(),
-            lookup: Some(LookupSpec { get: get.clone(), matches, ..LookupSpec::default() }),
+            lookup: Some(spec),
             ..KeyMetadata::default()
         };
         let credentials = if plan.policy.has_own_credentials { None } else { Some(head) };
-        let request =
-            LookupRequest { plan, key: Key([0; 32]), metadata: &metadata, id: None, created: None, credentials };
-        Some((get, self.ask(request, Purpose::Recover).await.0))
+        let request = LookupRequest::new(plan, Key([0; 32]), &metadata, credentials);
+        let described = request.describe_lookup().filter(|_| plan.key.credentials.is_empty())?;
+        let result = match self.ask(request, if lookup.has_get { Purpose::Recover } else { Purpose::Mark }).await.0 {
+            // A list of the newest is sound if it can be read and is in order.
+            LookupResult::Found(_) if !lookup.has_get => LookupResult::Empty,
+            LookupResult::Empty if !lookup.has_get => LookupResult::Unclear("the CMS has no such list".into()),
+            result => result,
+        };
+        Some((described, result))
     }
 }
 

@@ -28,8 +28,10 @@ pub fn claim(route: &str, alias: &str) -> KeyRecord {
         lookup: None,
         retention_ms: None,
         binding: None,
+        attempt_time: None,
     };
     let attempt = Attempt {
+        user: None,
         id: AttemptId(fastrand::u64(..).to_be_bytes()),
         caller: Caller([1; 32]),
         fingerprint: Fingerprint([2; 32]),

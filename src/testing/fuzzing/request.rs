@@ -17,6 +17,16 @@ use crate::{
 
 const LIMIT: Size = Size(64 * 1024);
 const MARK: &str = "<!-- mark \"é\" & -->";
+const COMPARISONS: [Compare; 8] = [
+    Compare::Equal,
+    Compare::Caseless,
+    Compare::Contains,
+    Compare::Slug,
+    Compare::Html,
+    Compare::AnyOf,
+    Compare::Text,
+    Compare::Content,
+];
 const CONFIG: &str = "
 upstream: { url: 'http://cms.example' }
 preset: wordpress
@@ -37,9 +47,7 @@ pub fn body(input: &[u8]) {
     request.fingerprint(&[source], &Credentials::of(&request.head, None), false);
     if let Content::Json(json) = &request.content {
         assert_agrees_with_serde(json);
-        for compare in
-            [Compare::Equal, Compare::Caseless, Compare::Contains, Compare::Slug, Compare::Html, Compare::AnyOf]
-        {
+        for compare in COMPARISONS {
             let texts: Vec<_> = json.fields(&field).iter().filter_map(|field| field.text().map(Into::into)).collect();
             assert!(Check::new(field.clone(), compare, &texts).passes(json), "a record fails its own {compare:?}");
         }

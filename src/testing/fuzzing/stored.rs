@@ -57,6 +57,8 @@ fn exercise_record(record: &KeyRecord) {
         key_ends: KeyEnds::Changed,
         is_declared_retry: false,
         has_other_alias: false,
+        user: None,
+        newest: None,
     };
     let writes = SeenWrites { deleted_at: Some(now), ..SeenWrites::default() };
     decide(

@@ -66,14 +66,14 @@ async fn a_half_saved_post_is_no_success_until_it_is_completed() {
 
 #[tokio::test]
 #[ignore = "needs WordPress: .ci/wordpress.sh"]
-async fn a_post_that_gets_another_slug_or_none_is_never_resent() {
+async fn a_post_that_gets_another_slug_or_none_is_found_by_its_content() {
     let rig = Rig::start("wordpress").await;
     let mut requests = with_unreliable_slugs(&rig);
     requests.push(rig.create(POSTS, json!({ "slug": format!("%-{}", "é".repeat(220)) })));
     for (earlier, request) in requests.iter().enumerate() {
-        rig.send_and_lose_reply(request).await.assert_problem(503, "outcome_unknown");
-        assert_held(&rig, request).await;
-        assert_eq!(rig.records(POSTS).await.len(), earlier + 1);
+        let recovered = rig.send_and_lose_reply(request).await.assert_outcome(201, "recovered").json();
+        let posts = rig.records(POSTS).await;
+        assert_eq!((posts.len(), &posts[earlier]["id"]), (earlier + 1, &recovered["id"]));
     }
 }
 
@@ -81,14 +81,15 @@ async fn a_post_that_gets_another_slug_or_none_is_never_resent() {
 #[ignore = "needs WordPress: .ci/wordpress.sh"]
 async fn a_slug_that_something_unseen_owns_is_never_resent() {
     let rig = Rig::start("wordpress").await;
-    direct(rig.create(POSTS, json!({ "title": "The administrator's" }))).await.assert_status(201);
+    direct(rig.create(POSTS, json!({ "title": "The administrator's", "content": "Other" }))).await.assert_status(201);
     direct(upload(&format!("{}-file", rig.word))).await.assert_status(201);
 
     let behind_a_hidden_post = by("author", rig.create(POSTS, json!({})));
     let behind_an_attachment = rig.create(PAGES, json!({ "slug": "%-file" }));
     for (path, request) in [(POSTS, behind_a_hidden_post), (PAGES, behind_an_attachment)] {
-        rig.send_and_lose_reply(&request).await.assert_problem(503, "outcome_unknown");
-        assert_held(&rig, &request).await;
+        let (status, outcome) = if path == POSTS { (201, "recovered") } else { (503, "unknown") };
+        rig.send_and_lose_reply(&request).await.assert_outcome(status, outcome);
+        rig.send(&request).await.assert_status(status);
         let records = rig.records(path).await;
         assert_eq!(records.len(), 1);
         assert!(records[0]["slug"].as_str().unwrap().ends_with("-2"));

@@ -1,8 +1,12 @@
 //! The WordPress presets in front of a real WordPress, judged by its own list of posts.
 
+mod batches;
+mod clients;
 mod duplicates;
 mod held;
 mod marker;
+mod matrix;
+mod publishing;
 mod recovery;
 mod sites;
 
@@ -10,7 +14,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{address_of, unique_word, variable};
-use crate::support::{Gate, Hop, Request, Response, get, post};
+use crate::support::{Gate, Hop, Request, Response, get, post, run};
 
 const POSTS: &str = "/wp-json/wp/v2/posts";
 const PAGES: &str = "/wp-json/wp/v2/pages";
@@ -26,20 +30,18 @@ struct Rig {
 impl Rig {
     async fn start(preset: &str) -> Self {
         let hop = Hop::start(address_of(&variable("WP_URL")), 0.0).await;
-        let mut routes = vec!["posts", "pages"];
-        if preset == "wordpress-marker" {
-            routes.extend(["posts-unnamed", "pages-unnamed"]);
-        }
-        let quick = routes
-            .iter()
-            .map(|name| format!("- {{ name: wordpress-{name}, once: {{ lookup: {{ settle: 1ms }} }} }}\n"));
-        let config = format!("preset: {preset}\nroutes:\n{}", quick.collect::<String>());
-        Self { gate: Gate::to(hop.url()).config(config).start().await, hop, word: unique_word() }
+        let gate = Gate::to(hop.url()).config(format!(
+            "preset: {preset}
+upstream: {{ url: '{}', settle: 1ms }}",
+            hop.url()
+        ));
+        Self { gate: gate.start().await, hop, word: unique_word() }
     }
 
     /// A published post or page by the administrator, with `changes`. `%` in a slug stands for this test's word.
     fn create(&self, path: &str, changes: Value) -> Request {
-        let mut body = json!({ "title": self.word, "slug": "%", "content": "Text", "status": "publish" });
+        let mut body =
+            json!({ "title": self.word, "slug": "%", "content": format!("Text {}", self.word), "status": "publish" });
         body.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         body.as_object_mut().unwrap().retain(|_, value| !value.is_null());
         if let Some(Value::String(slug)) = body.get_mut("slug") {
@@ -98,4 +100,38 @@ fn upload(name: &str) -> Request {
         .header("Content-Type", "text/plain")
         .header("Content-Disposition", &format!("attachment; filename={name}.txt"))
         .body("A file.\n")
+}
+
+/// The ids that `query` selects from the site's database.
+async fn ids_in_database(query: &str) -> Vec<String> {
+    let mut client = tokio::process::Command::new("mariadb");
+    client.args(["--no-defaults", "-N", "-u", "root", "-S", &variable("WP_DB_SOCKET"), "wp", "-e", query]);
+    run(&mut client).await.assert_exit(0).stdout.lines().map(str::to_owned).collect()
+}
+
+/// The posts, pages and attachments with `word` in their title, oldest first.
+async fn stored_posts(word: &str) -> Vec<String> {
+    let is_real = "post_type != 'revision' AND post_status != 'auto-draft'";
+    ids_in_database(&format!("SELECT ID FROM wp_posts WHERE post_title LIKE '%{word}%' AND {is_real} ORDER BY ID"))
+        .await
+}
+
+/// An XML-RPC call with the blog, the user and the password, and then `more`, which are values in XML.
+fn xmlrpc(method: &str, password: &str, more: &[&str]) -> Request {
+    let params: String =
+        ["1", "admin", password].iter().chain(more).map(|it| format!("<param><value>{it}</value></param>")).collect();
+    let call = format!(
+        "<?xml version='1.0'?><methodCall><methodName>{method}</methodName><params>{params}</params></methodCall>"
+    );
+    post("/xmlrpc.php").header("Content-Type", "text/xml").body(call)
+}
+
+fn xml_struct(members: &[(&str, &str)]) -> String {
+    let member = |(name, value): &(&str, &str)| format!("<member><name>{name}</name><value>{value}</value></member>");
+    format!("<struct>{}</struct>", members.iter().map(member).collect::<String>())
+}
+
+fn batch(items: &[Value]) -> Request {
+    let item = |body: &Value| json!({ "method": "POST", "path": "/wp/v2/posts", "body": body });
+    by("admin", post("/wp-json/batch/v1")).json(json!({ "requests": items.iter().map(item).collect::<Vec<_>>() }))
 }

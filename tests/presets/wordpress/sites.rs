@@ -20,7 +20,16 @@ async fn each_directory_has_its_own_keys_and_lookups() {
         let create = post(&format!("{site}/wp-json/wp/v2/posts")).json(json!({ "slug": "hello" }));
         gate.send(create).await.assert_outcome(201, outcome);
     }
-    assert_eq!(network.writes().len(), 3);
+    for (target, outcome) in [
+        ("/blog/?rest_route=/wp/v2/posts", "replayed"),
+        ("/blog/index.php?rest_route=/wp/v2/posts", "replayed"),
+        ("/blog/index.php/wp-json/wp/v2/posts", "replayed"),
+        ("/shop/?rest_route=/wp/v2/posts", "created"),
+        ("/shop/wp-json/wp/v2/posts", "replayed"),
+    ] {
+        gate.send(post(target).json(json!({ "slug": "hello" }))).await.assert_outcome(201, outcome);
+    }
+    assert_eq!(network.writes().len(), 4);
     let reads = network.reads();
-    assert_eq!(reads.iter().map(Received::path).collect::<BTreeSet<_>>(), ["/", "/blog/", "/news/"].into());
+    assert_eq!(reads.iter().map(Received::path).collect::<BTreeSet<_>>(), ["/", "/blog/", "/news/", "/shop/"].into());
 }

@@ -1,0 +1,164 @@
+//! Reads the answer to a query: its list, the key's resource in it, and the answer that a caller gets for that.
+
+use bytes::Bytes;
+
+use super::{Listing, LookupRequest, spec};
+use crate::{
+    config::{AnswerShape, LookupPlan, LookupReply, Query, ReplyShape},
+    document::{Field, FieldPath, Json},
+    ledger::{LookupResult, LookupSpec, Purpose, Resource, ResourceRef, StoredAnswer},
+    template::{Source, Values},
+    upstream::Answer,
+};
+
+/// A list of this length may have a further page.
+const SMALLEST_PAGE: usize = 10;
+
+pub(super) fn read(query: &Query, answer: &Answer) -> LookupResult<Listing> {
+    let (status, body) = (answer.status, answer.json());
+    if status >= 500 {
+        return LookupResult::Unavailable(format!("the lookup was answered {status}"));
+    }
+    if answer.is_html() {
+        return LookupResult::Unclear(format!("the lookup was answered {status} with an HTML page"));
+    }
+    // Only the CMS's API can say that an id is gone. A 404 that is not JSON may come from a proxy in front of it.
+    let may_mean_absent = body.is_some() || !matches!(query.shape, AnswerShape::ById);
+    if may_mean_absent && query.absent_status.iter().any(|absent| absent.fits(status)) {
+        return LookupResult::Empty;
+    }
+    if !(200..300).contains(&status) {
+        return LookupResult::Unclear(format!("the lookup was answered {status}"));
+    }
+    let Some(body) = body else { return LookupResult::Unclear("the lookup's answer is not JSON".into()) };
+    if let Some(code) = answer.fault() {
+        let no_values = crate::template::Known::<u8>(Source::Id, None);
+        if matches!(query.shape, AnswerShape::ById) && is_gone(query, &body, &no_values) {
+            return LookupResult::Empty;
+        }
+        let why = format!("the lookup was answered with the fault {code}");
+        return if code.starts_with('5') { LookupResult::Unavailable(why) } else { LookupResult::Unclear(why) };
+    }
+    let (AnswerShape::List { total_header, .. } | AnswerShape::Page { total_header, .. }) = &query.shape else {
+        return LookupResult::Found(Listing { resources: vec![body.clone()], body, total: None });
+    };
+    let (is_page, total) = (
+        matches!(query.shape, AnswerShape::Page { .. }),
+        total_header.as_ref().and_then(|name| answer.headers.get(name)),
+    );
+    let resources = match list_in(&body, query) {
+        Some(list) if list.is_list() => list.items(),
+        _ if is_page => return LookupResult::Empty,
+        Some(resource) if resource.is_object() => vec![resource],
+        _ => return LookupResult::Unclear("the lookup's answer has no list or record where `records` says".into()),
+    };
+    if !resources.is_empty() || is_page {
+        let total = total.and_then(|total| total.to_str().ok()?.trim().parse().ok());
+        return LookupResult::Found(Listing { body, resources, total });
+    }
+    if total.is_some_and(|total| total != "0") {
+        return LookupResult::Unclear("the CMS counts records that it does not show to these credentials".into());
+    }
+    LookupResult::Empty
+}
+
+pub(super) fn pick(
+    request: LookupRequest,
+    lookup: &LookupPlan,
+    spec: &LookupSpec,
+    mut resources: Vec<Json>,
+    purpose: Purpose,
+) -> LookupResult<Json> {
+    let id_of = |resource: &Json| id_of(request, resource);
+    let listed = resources.len();
+    resources.retain(|resource| id_of(resource).is_none_or(|id| !spec.except_ids.contains(&id)));
+    if resources.is_empty() && listed >= SMALLEST_PAGE {
+        return LookupResult::Unclear("the lookup shows a whole page of this key's earlier records".into());
+    }
+    if purpose != Purpose::Recover {
+        // A resource in the trash must not stand in the way of its successor.
+        resources.retain(|resource| !is_gone(&lookup.query, resource, &request));
+    }
+    if resources.is_empty() {
+        return LookupResult::Empty;
+    }
+    // Once the key is done, the resource with its id is ours even if it has been edited and no longer verifies.
+    if request.id.is_some() && resources.iter().all(|resource| id_of(resource).is_some()) {
+        let is_ours = |resource: &Json| spec.is_match(resource) && id_of(resource).as_deref() == request.id;
+        return match resources.into_iter().find(is_ours) {
+            Some(resource) => LookupResult::Found(resource),
+            None => LookupResult::Unclear("the lookup shows only other records".into()),
+        };
+    }
+    if purpose == Purpose::BeforeCreate { spec.pick_existing(resources) } else { spec.pick(resources) }
+}
+
+pub(super) fn id_of(request: LookupRequest, resource: &Json) -> Option<String> {
+    request.plan.lookup.as_ref()?.id.render(&(FoundValues(resource), request))
+}
+
+/// `body` is the answer that showed `resource`.
+pub fn describe(request: LookupRequest, body: &Json, resource: &Json) -> LookupResult<ResourceRef> {
+    let Some(lookup) = &request.plan.lookup else { return LookupResult::Unclear("the route has no lookup".into()) };
+    let values = (FoundValues(resource), request);
+    let url = lookup.url.render(&values);
+    let answer = match (&lookup.reply, &url) {
+        (LookupReply::Shape(ReplyShape::Url), None) => {
+            return LookupResult::Taken(format!("the CMS has the record, but without {}", lookup.url));
+        }
+        (LookupReply::Shape(ReplyShape::Url), Some(url)) => StoredAnswer::of_url(201, Some(url)),
+        (LookupReply::Shape(ReplyShape::Record), _) => {
+            StoredAnswer::json(201, Bytes::copy_from_slice(resource.bytes()))
+        }
+        (LookupReply::Shape(ReplyShape::Body), _) => {
+            StoredAnswer::json(201, body_with_only(resource, body, &lookup.query))
+        }
+        (LookupReply::Template { status, body }, _) => match body.write_answer(&values) {
+            Some((content_type, body)) => StoredAnswer::of_type(*status, content_type, body.into()),
+            None => return LookupResult::Taken(format!("the CMS has the record, but without {}", body.tree())),
+        },
+    };
+    let answer = answer.located_at(url.as_deref());
+    LookupResult::Found(ResourceRef { url, id: lookup.id.render(&values), answer })
+}
+
+fn list_in(body: &Json, query: &Query) -> Option<Json> {
+    match &query.shape {
+        AnswerShape::List { at: Some(path), .. } | AnswerShape::Page { at: Some(path), .. } => body.select(path).pop(),
+        _ => Some(body.clone()),
+    }
+}
+
+/// `body` with its list cut down to `resource`, which makes it look like the answer to a create.
+fn body_with_only(resource: &Json, body: &Json, query: &Query) -> Bytes {
+    let Some(list) = list_in(body, query).filter(Json::is_list) else { return body.bytes().clone() };
+    let (span, bytes) = (list.span_in(body.bytes()), body.bytes());
+    [&bytes[..=span.start], resource.bytes(), &bytes[span.end - 1..]].concat().into()
+}
+
+pub(super) fn is_gone(query: &Query, resource: &Json, values: &impl Values) -> bool {
+    query.gone_if.iter().any(|gone_if| {
+        let checks = spec::render_checks(gone_if, values);
+        !checks.is_empty() && checks.len() == gone_if.len() && checks.iter().all(|check| check.passes(resource))
+    })
+}
+
+impl Resource for Json {
+    fn fields(&self, path: &FieldPath) -> Vec<Field> {
+        Json::fields(self, path)
+    }
+}
+
+/// Supplies `{found.FIELD}`.
+struct FoundValues<'a>(&'a Json);
+
+impl Values for FoundValues<'_> {
+    fn get(&self, source: &Source) -> Vec<Field> {
+        if let Source::Found(path) = source { self.0.fields(path) } else { Vec::new() }
+    }
+
+    fn json(&self, source: &Source) -> Option<serde_json::Value> {
+        let Source::Found(path) = source else { return None };
+        serde_json::from_slice(self.0.select(path).pop()?.bytes()).ok()
+    }
+}
