@@ -9,7 +9,7 @@ use crate::config::{Config, ConfigLoader, Override};
 
 const USAGE_HINT: &str = "Say what to guard, in one of these ways:
   oncegate serve --upstream URL --path /articles     POSTs to a path, keyed on the body's alias
-  oncegate serve --upstream URL --preset wordpress   or ghost, coredna, blogent
+  oncegate serve --upstream URL --preset wordpress   or another that --help lists
   oncegate serve --upstream URL --idempotency-key    any write that carries that header
   oncegate serve --config FILE                       `oncegate init` prints one to start from
 To see it work first, run `oncegate demo`.";
@@ -25,7 +25,7 @@ pub struct ConfigFlags {
     /// Guard POSTs to this path, keyed on the body's namespace and alias (repeatable)
     #[arg(long, value_name = "PATH", env = "ONCEGATE_PATH")]
     path: Vec<String>,
-    /// Add a CMS's routes: wordpress, wordpress-marker, ghost, coredna or blogent
+    /// Add a CMS's routes: wordpress, wordpress-marker, ghost, strapi, directus, wagtail, payload, coredna or blogent
     #[arg(long, value_name = "NAME", env = "ONCEGATE_PRESET")]
     preset: Option<String>,
     /// Guard any write that carries an Idempotency-Key header

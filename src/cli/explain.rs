@@ -17,7 +17,7 @@ use super::{
     terminal::{print_json, printable},
 };
 use crate::{
-    config::{Action, Config, Expectations, OnMissingKey, OncePlan, WebhookPlan},
+    config::{ALIAS_FIELD, Action, Config, Expectations, OnMissingKey, OncePlan, Retention, WebhookPlan},
     document::Json,
     ledger::{Check, Compare, OnAbsent},
     once::{GuardedRequest, identify},
@@ -104,8 +104,15 @@ fn comparisons(expectations: &Expectations, checks: &[Check]) -> Vec<String> {
     for (field, expect) in expectations {
         // `members` makes a check for each member of its field.
         let depth = field.steps().len() + usize::from(expect.compare == Compare::EqualIfShown);
-        let is_own =
-            |check: &&Check| check.field.steps().len() == depth && check.field.steps().starts_with(field.steps());
+        let is_below =
+            |check: &Check| check.field.steps().len() == depth && check.field.steps().starts_with(field.steps());
+        let is_own = |check: &&Check| match field.last_name() {
+            _ if field.is_whole() && expect.is_of_members() => {
+                check.compare == if expect.compare == Compare::Shown { Compare::Shown } else { Compare::Value }
+            }
+            Some(ALIAS_FIELD) => matches!(check.compare, Compare::Equal | Compare::Caseless),
+            _ => is_below(check),
+        };
         let before = lines.len();
         lines.extend(checks.iter().filter(is_own).map(|check| format!("{}, from {}", describe(check), expect.value)));
         if lines.len() == before {
@@ -128,6 +135,8 @@ fn describe(check: &Check) -> String {
         Compare::Text => ("has the words", " and "),
         Compare::Content => ("has the words and the paths of the links and images", " and "),
         Compare::File => ("has a file name with", " and "),
+        Compare::Value => ("is absent or has the value", " and "),
+        Compare::Shown => return format!("{} is shown", check.field),
         Compare::AnyOf => ("is", " or "),
     };
     let show = |text: &String| if text.starts_with("blake3:") { "(a long text)".into() } else { format!("`{text}`") };
@@ -162,9 +171,15 @@ impl Explanation {
             }
             Err(problem) => return self.add_refusal(&problem),
         };
-        let kept = if plan.retention.0.is_some() { format!("for {}", plan.retention) } else { "forever".into() };
+        let guarded = GuardedRequest::new(config.clone(), plan.clone(), captures, request, identity);
+        let GuardedRequest { captures, request, identity, .. } = &guarded;
+        let kept = match guarded.retention() {
+            _ if identity.is_by_content => "until its answer has reached a client".into(),
+            None => "forever".into(),
+            retention => format!("for {}", Retention(retention)),
+        };
         self.add("action", format!("sent once for this key, which is kept {kept}"));
-        if plan.key.uses(|source| *source == Source::Caller) {
+        if identity.is_by_content || plan.key.uses(|source| *source == Source::Caller) {
             self.add("key", "depends on {caller}, which only the running gate can work out");
         } else {
             self.add("key", identity.key.to_string());
@@ -173,18 +188,21 @@ impl Explanation {
         self.add("namespace", identity.namespace.clone());
         self.add("namespace_from", plan.key.namespace.as_ref().map(ToString::to_string));
         self.add("alias", identity.alias.clone());
-        let alias_from =
-            if identity.stand_in { "the Idempotency-Key header".into() } else { plan.key.alias.to_string() };
+        let alias_from = match (identity.is_by_content, identity.stand_in) {
+            (true, _) => "the request's content, since it has no alias and no Idempotency-Key".into(),
+            (false, true) => "the Idempotency-Key header".into(),
+            (false, false) => plan.key.alias.to_string(),
+        };
         self.add("alias_from", alias_from);
         self.add("fingerprint", identity.fingerprint.to_string());
         let credentials = Credentials::of(&request.head, plan.key.caller_headers.as_deref())
-            .with_fields(&request, &plan.key.credentials)
+            .with_fields(request, &plan.key.credentials)
             .names();
         if credentials.is_empty() {
             self.add("warning", "no credential counted, so any caller without one would be given this result");
         }
         self.add("caller_from", credentials);
-        self.add_recovery(&GuardedRequest::new(config.clone(), plan.clone(), captures, request, identity));
+        self.add_recovery(&guarded);
     }
 
     fn add_recovery(&mut self, guarded: &GuardedRequest) {

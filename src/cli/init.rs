@@ -9,7 +9,7 @@ const ROUTES_HEADING: &str = "# What to guard.";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Start from a CMS's routes: wordpress, wordpress-marker, ghost, coredna or blogent
+    /// Start from a CMS's routes: wordpress, wordpress-marker, ghost, strapi, directus, wagtail, payload, coredna or blogent
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
     /// Print the preset's routes in full, to change them. The file then misses later fixes to the preset

@@ -1,7 +1,7 @@
 //! The settings of a `batch` route.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Condition;
 use crate::{document::FieldPath, template::Template};
@@ -9,9 +9,14 @@ use crate::{document::FieldPath, template::Template};
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
-    /// The list of requests in the JSON body. Each has `path`, and may have `method` (by default POST), `headers` and `body`.
+    /// The list in the JSON body; by default the whole body.
+    #[serde(default)]
+    #[schemars(with = "Option<FieldPath>", !default)]
     pub items: FieldPath,
-    /// The list of answers, in the same order. Each has `status`, `headers` and `body`, or is null if it was not run.
+    /// Each of `requests` has `path`, and may have `method` (by default POST), `headers` and `body`. Each of `records` is a body for the batch's own address, and the CMS makes all or none.
+    #[serde(default)]
+    pub of: BatchOf,
+    /// The list of answers. For requests they are in order, each with `status`, `headers` and `body`, or null if it was not run.
     pub answers: FieldPath,
     /// What comes before an item's `path` in the address that the item would have alone.
     pub prefix: Option<Template>,
@@ -21,6 +26,14 @@ pub struct Batch {
     /// Batches that are all or nothing. If the gate refuses one of their items, it sends none.
     #[serde(default)]
     pub atomic_if: Vec<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BatchOf {
+    #[default]
+    Requests,
+    Records,
 }
 
 fn default_status() -> u16 {

@@ -1,6 +1,6 @@
 //! A request that the gate makes to the CMS, and the documents that the gate writes itself.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
@@ -19,6 +19,8 @@ use crate::{
 pub struct Call {
     pub target: Template,
     pub body: Option<Body>,
+    /// In the place of a body: the field from which the caller's selection is asked.
+    pub graphql: Option<GraphqlField>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,6 +32,21 @@ struct Post {
     json: Option<Tree>,
     /// Or the body as an XML-RPC call: `{ method, params }`.
     xmlrpc: Option<Tree>,
+    /// Or, in `reply`, the field of a GraphQL query that has the type of the mutation's result.
+    graphql: Option<GraphqlField>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GraphqlField {
+    /// Its name.
+    field: Template,
+    /// Its arguments that are strings. One whose value is absent is left out.
+    #[serde(default)]
+    strings: BTreeMap<String, Template>,
+    /// The same for those that are values of an enum.
+    #[serde(default)]
+    enums: BTreeMap<String, Template>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,11 +60,14 @@ pub type Written = (&'static str, String);
 
 impl Call {
     pub fn get(target: Template) -> Self {
-        Self { target, body: None }
+        Self { target, body: None, graphql: None }
     }
 
     pub fn templates(&self) -> Vec<&Template> {
-        std::iter::once(&self.target).chain(self.body.iter().flat_map(|body| body.tree().templates())).collect()
+        let in_field =
+            self.graphql.iter().flat_map(|it| it.strings.values().chain(it.enums.values()).chain([&it.field]));
+        let in_body = self.body.iter().flat_map(|body| body.tree().templates());
+        std::iter::once(&self.target).chain(in_body).chain(in_field).collect()
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
@@ -55,7 +75,24 @@ impl Call {
     }
 
     pub fn method(&self) -> http::Method {
-        if self.body.is_some() { http::Method::POST } else { http::Method::GET }
+        if self.body.is_some() || self.graphql.is_some() { http::Method::POST } else { http::Method::GET }
+    }
+}
+
+impl GraphqlField {
+    /// The field with its arguments. `None` if a value that must be a name is not one.
+    pub fn write(&self, values: &impl Values) -> Option<String> {
+        let name = |text: String| Some(text).filter(|text| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+        let strings = self
+            .strings
+            .iter()
+            .filter_map(|(own, value)| Some(Some(format!("{own}: {}", json!(value.render(values)?)))));
+        let enums = self
+            .enums
+            .iter()
+            .filter_map(|(own, value)| Some(name(value.render(values)?).map(|it| format!("{own}: {it}"))));
+        let arguments = strings.chain(enums).collect::<Option<Vec<_>>>()?;
+        Some(format!("{}({})", name(self.field.render(values)?)?, arguments.join(", ")))
     }
 }
 
@@ -91,17 +128,21 @@ impl TryFrom<TextOrMap<Template, Post>> for Call {
     type Error = &'static str;
 
     fn try_from(written: TextOrMap<Template, Post>) -> Result<Self, Self::Error> {
-        let Post { post, json, xmlrpc } = match written {
+        let Post { post, json, xmlrpc, graphql } = match written {
             TextOrMap::Text(target) => return Ok(Self::get(target)),
             TextOrMap::Map(post) => post,
         };
+        if graphql.is_some() && json.is_none() && xmlrpc.is_none() {
+            return Ok(Self { target: post, body: None, graphql });
+        }
         let names_method =
             |tree: &Tree| matches!(tree, Tree::Map(members) if members.iter().any(|it| it.0 == "method"));
         if !xmlrpc.iter().all(names_method) {
             return Err("write `xmlrpc` as { method: NAME, params: [...] }");
         }
-        let body = Body::one_of(json, xmlrpc).ok_or("with `post`, give either `json` or `xmlrpc`")?;
-        Ok(Self { target: post, body: Some(body) })
+        let body = Body::one_of(json, xmlrpc).filter(|_| graphql.is_none());
+        let body = body.ok_or("with `post`, give either `json` or `xmlrpc`, or in `reply` `graphql`")?;
+        Ok(Self { target: post, body: Some(body), graphql: None })
     }
 }
 

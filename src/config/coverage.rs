@@ -92,7 +92,9 @@ impl RequestSet {
             let names = |choice: &Choice| choice.sources().iter().map(ToString::to_string).collect::<BTreeSet<_>>();
             let digest = |value: &str| blake3::hash(value.trim_end_matches('/').to_lowercase().as_bytes()).to_string();
             // A condition counts as a value that is present when it fits.
-            let conditions = rule.conditions.iter().map(|condition| BTreeSet::from([digest(&condition.to_string())]));
+            let conditions =
+                rule.conditions.iter().map(ToString::to_string).chain(rule.graphql.iter().map(Regex::to_string));
+            let conditions = conditions.map(|condition| BTreeSet::from([digest(&condition)]));
             let any_path = Self {
                 rest: Some(BTreeSet::new()),
                 host: rule.host.as_ref().map(|host| host_name(&host.0).to_lowercase()),

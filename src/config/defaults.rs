@@ -9,15 +9,22 @@ use crate::{
     template::{Source, Template},
 };
 
+/// The field of a check that stands for whichever field gave a request its alias. No setting can spell it.
+pub const ALIAS_FIELD: &str = "{alias_field}";
+
 /// A `match` that follows from nothing stays empty, and validation reports it.
 pub fn fill_in_defaults(once: &mut Once) {
     let Some(lookup) = &mut once.lookup else { return };
-    if lookup.matches.is_empty() && lookup.get.is_some() {
+    if lookup.matches.keys().all(FieldPath::is_whole) && lookup.get.is_some() {
         let derived = match &once.stamp {
             Some(stamp) => match_by_stamp(stamp),
             None => match_by_alias(&once.alias),
         };
-        lookup.matches = derived.unwrap_or_default();
+        lookup.matches.extend(derived.unwrap_or_default());
+        // A record of another namespace may then have the alias, since ours can be found by its content.
+        if lookup.newest.is_some() {
+            lookup.matches.extend(once.namespace.iter().flat_map(match_by_namespace));
+        }
     }
     if let Some(existing) = &mut lookup.existing
         && existing.matches.is_empty()
@@ -37,11 +44,26 @@ fn match_by_stamp(stamp: &Stamp) -> Option<Expectations> {
 
 /// A request often wraps its fields, as in `data.slug`, so only the last name is taken for the resource's field.
 fn match_by_alias(alias: &Template) -> Option<Expectations> {
-    let (Source::Body(path) | Source::Query(path)) = alias.sole_choice()?.sources().first()? else { return None };
-    let name @ PathStep::Name(_) = path.steps().last()? else { return None };
-    Some(expect(FieldPath::default().then(name.clone()), Compare::Equal, Source::Alias.into()))
+    let name = |source: &Source| source.field_name().map(str::to_owned);
+    let sources = alias.sole_choice()?.sources();
+    let first = name(sources.first()?)?;
+    let varies = sources.iter().filter_map(name).any(|other| other != first);
+    Some(expect(field_named(if varies { ALIAS_FIELD } else { &first }), Compare::Equal, Source::Alias.into()))
+}
+
+fn match_by_namespace(namespace: &Template) -> Expectations {
+    let in_body = namespace.choices().filter_map(|choice| choice.sources().first().filter(|it| it.in_body().is_some()));
+    in_body
+        .filter_map(|source| {
+            Some((field_named(source.field_name()?), Expect::new(Compare::Value, source.clone().into())))
+        })
+        .collect()
+}
+
+fn field_named(name: &str) -> FieldPath {
+    FieldPath::default().then(PathStep::Name(name.to_owned()))
 }
 
 fn expect(field: FieldPath, compare: Compare, value: Template) -> Expectations {
-    Expectations::from([(field, Expect { compare, value, alternatives: Vec::new(), condition: None, unless: None })])
+    Expectations::from([(field, Expect::new(compare, value))])
 }

@@ -26,6 +26,8 @@ pub fn of_lookup(once: &Once, lookup: &Lookup, shared: &str) -> String {
     parts.extend(lookup.newest.iter().flat_map(|it| [it.get.to_string(), checks(&it.matches), checks(&it.verify)]));
     parts.extend(lookup.details.iter().flat_map(|it| [it.get.to_string(), list(&it.record)]));
     parts.extend(once.stamp.iter().filter(|it| it.place == StampPlace::Query).map(|it| it.source().to_string()));
+    parts.extend(lookup.newest.iter().flat_map(|it| it.order.iter().map(ToString::to_string)));
+    parts.extend(lookup.sees_all.iter().map(|it| format!("{} {} {}", it.get, it.field, it.matches)));
     digest(&parts)
 }
 
@@ -46,7 +48,7 @@ fn any_checks(alternatives: &[Expectations]) -> String {
 fn checks(expectations: &Expectations) -> String {
     list(expectations.iter().map(|(field, it)| {
         let compare = serde_json::json!(it.compare);
-        let unless = it.unless.iter().map(|field| format!(" {field}")).collect::<String>();
+        let unless = it.unless.iter().chain(&it.except).map(|field| format!(" {field}")).collect::<String>();
         format!("{field} {compare} {} {} {}{unless}", it.value, list(&it.alternatives), list(&it.condition))
     }))
 }

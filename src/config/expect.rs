@@ -21,6 +21,7 @@ pub struct Expect {
     /// The check applies only when this value is present.
     pub condition: Option<Template>,
     pub unless: Option<FieldPath>,
+    pub except: Vec<FieldPath>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -40,8 +41,13 @@ struct Comparison {
     content: Option<Template>,
     /// The field is the name or address of a file with the words of this name, to which the CMS may have added.
     file: Option<Template>,
-    /// The field is an object that agrees with this one from the body, in every member that both have.
+    /// The field is an object that agrees with this one from the body, in every member that both have. The field `"*"` is the whole record, and is compared at every depth.
     members: Option<Template>,
+    /// For the field `"*"`: the record shows each of the object's members that is text or a number, with whatever value.
+    names: Option<Template>,
+    /// For the field `"*"`: members that are not compared, such as those that the CMS sets itself.
+    #[serde(default)]
+    except: Vec<FieldPath>,
     /// With `equals`: other values that will do, such as a later state of the record.
     #[serde(default)]
     or: Vec<String>,
@@ -50,6 +56,17 @@ struct Comparison {
     condition: Option<Template>,
     /// Skips the check for a record that has this field, which shows that the CMS has converted the value.
     unless: Option<FieldPath>,
+}
+
+impl Expect {
+    /// Whether `value` names an object, each of whose members is checked.
+    pub fn is_of_members(&self) -> bool {
+        matches!(self.compare, Compare::EqualIfShown | Compare::Shown)
+    }
+
+    pub fn new(compare: Compare, value: Template) -> Self {
+        Self { compare, value, alternatives: Vec::new(), condition: None, unless: None, except: Vec::new() }
+    }
 }
 
 impl TryFrom<TextOrMap<String, Comparison>> for Expect {
@@ -65,6 +82,8 @@ impl TryFrom<TextOrMap<String, Comparison>> for Expect {
             content,
             file,
             members,
+            names,
+            except,
             or: alternatives,
             condition,
             unless,
@@ -90,11 +109,12 @@ impl TryFrom<TextOrMap<String, Comparison>> for Expect {
             (Compare::Content, content),
             (Compare::File, file),
             (Compare::EqualIfShown, members),
+            (Compare::Shown, names),
         ];
         let mut given = given.into_iter().filter_map(|(compare, value)| Some((compare, value?)));
         match (given.next(), given.next()) {
-            (Some((compare, value)), None) => Ok(Self { compare, value, alternatives, condition, unless }),
-            _ => Err("give a value in quotes, or exactly one of equals, contains, slug, html, text, content, file and members".into()),
+            (Some((compare, value)), None) => Ok(Self { compare, value, alternatives, condition, unless, except }),
+            _ => Err("give a value in quotes, or exactly one of equals, contains, slug, html, text, content, file, members and names".into()),
         }
     }
 }

@@ -26,6 +26,8 @@ pub struct Lookup {
     pub newest: Option<Newest>,
     /// A second request, for a record that a list shows only in part.
     pub details: Option<Details>,
+    /// How to tell that credentials see every record. If they do not, an empty lookup or recheck proves nothing.
+    pub sees_all: Option<SeesAll>,
     /// The gate's own credentials. With them, `unknown` keys are also looked up in the background.
     #[serde(default)]
     pub headers: BTreeMap<String, Template>,
@@ -103,9 +105,24 @@ pub struct Newest {
     /// As in `lookup`.
     #[serde(default)]
     pub verify: Expectations,
+    /// The value that the list is sorted by, if that is not the id. It must count up, as a time of creation does.
+    pub order: Option<Template>,
+    /// The field in which the CMS takes an id from its client. If the ids are UUIDs, the gate puts one there, and asks `details` for it.
+    pub id_field: Option<FieldPath>,
     /// If the CMS has no such list, the request is forwarded unguarded. It is for a route that also takes unknown endpoints.
     #[serde(default)]
     pub pass_if_missing: bool,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SeesAll {
+    /// Shows what the credentials may do.
+    pub get: Call,
+    /// The field of its answer that is about this collection, such as `"rights.{path.collection}.read"`.
+    pub field: Template,
+    /// A regular expression for the whole of that field.
+    pub matches: Regex,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -122,7 +139,13 @@ pub struct Details {
 #[schemars(with = "TextOrMap<ReplyShape, ReplyTemplate>", inline)]
 pub enum LookupReply {
     Shape(ReplyShape),
-    Template { status: u16, body: Body },
+    /// Without a `body`, the answer to `get` is the body.
+    Template {
+        status: u16,
+        body: Option<Body>,
+        get: Option<Box<Call>>,
+        record: Option<FieldPath>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -142,6 +165,16 @@ struct ReplyTemplate {
     json: Option<Tree>,
     /// Or the same as the result of an XML-RPC call.
     xmlrpc: Option<Tree>,
+    /// Shows the record by its `{id}` as the caller wants it: with its `view` parameters, or its GraphQL selection. Without `json`, its answer is the body.
+    get: Option<Call>,
+    /// Where the record sits in that answer; by default the whole body.
+    record: Option<FieldPath>,
+}
+
+impl LookupReply {
+    pub fn call(&self) -> Option<&Call> {
+        if let Self::Template { get, .. } = self { get.as_deref() } else { None }
+    }
 }
 
 impl Default for LookupReply {
@@ -154,7 +187,7 @@ impl TryFrom<TextOrMap<ReplyShape, ReplyTemplate>> for LookupReply {
     type Error = &'static str;
 
     fn try_from(written: TextOrMap<ReplyShape, ReplyTemplate>) -> Result<Self, Self::Error> {
-        let ReplyTemplate { status, json, xmlrpc } = match written {
+        let ReplyTemplate { status, json, xmlrpc, get, record } = match written {
             TextOrMap::Text(shape) => return Ok(Self::Shape(shape)),
             TextOrMap::Map(template) => template,
         };
@@ -162,7 +195,10 @@ impl TryFrom<TextOrMap<ReplyShape, ReplyTemplate>> for LookupReply {
         if !(200..400).contains(&status) {
             return Err("give the `status` of a success, from 200 to 399");
         }
-        Ok(Self::Template { status, body: Body::one_of(json, xmlrpc).ok_or("give either `json` or `xmlrpc`")? })
+        let is_as_shown = get.is_some() && json.is_none() && xmlrpc.is_none();
+        let body =
+            if is_as_shown { None } else { Some(Body::one_of(json, xmlrpc).ok_or("give either `json` or `xmlrpc`")?) };
+        Ok(Self::Template { status, body, get: get.map(Box::new), record })
     }
 }
 

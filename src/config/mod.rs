@@ -34,13 +34,14 @@ mod yaml;
 
 use std::{path::PathBuf, sync::Arc};
 
-pub use batch::Batch;
+pub use batch::{Batch, BatchOf};
 pub use call::{Body, Call, Written};
 pub use coverage::RouteTable;
-pub use expect::Expectations;
+pub use defaults::ALIAS_FIELD;
+pub use expect::{Expect, Expectations};
 pub use jwt::Jwt;
 pub use loader::{ConfigLoader, Override, read_setting};
-pub use lookup::{Condition, LookupReply, ReplyShape, Stamp, StampPlace};
+pub use lookup::{Condition, LookupReply, ReplyShape, SeesAll, Stamp, StampPlace};
 use lookup::{Lookup, Recheck};
 use once::Once;
 pub use once::{ErrorStyle, IdempotencyKey, KEYED_ROUTE, OnMissingKey};
@@ -106,6 +107,11 @@ impl Config {
     /// The shape of an error that belongs to no `once` route.
     pub fn errors(&self) -> &ErrorPlan {
         self.keyed_route.as_ref().and_then(|route| route.once()).map_or(&ErrorPlan::PLAIN, |plan| &plan.errors)
+    }
+
+    /// The shape of an error of a request that is not guarded. Only a CMS whose clients need JSON changes it.
+    pub fn unguarded_errors(&self) -> &ErrorPlan {
+        Some(self.errors()).filter(|errors| errors.needs_json()).unwrap_or(&ErrorPlan::PLAIN)
     }
 
     pub fn store_location(&self) -> Location {

@@ -25,13 +25,16 @@ pub struct Once {
     pub alias: Template,
     /// Letter case does not count in namespace and alias.
     pub fold_case: bool,
-    /// `pass` forwards a request without a key unguarded, and counts it.
+    /// `pass` forwards a request without a key unguarded, and counts it. With `content`, it repeats only the same user's identical request whose answer never reached a client.
     pub on_missing_key: OnMissingKey,
     /// What a repeat with another fingerprint gets: the stored result, or `payload_mismatch`.
     pub on_mismatch: OnMismatch,
     /// Left out of the fingerprint, such as `body.sent_at` or `query.nonce`.
     #[serde(deserialize_with = "read_sources")]
     pub ignore: Vec<Source>,
+    /// Parameters that only choose what the answer shows, such as `query.fields`. A repeat with other values is answered by `lookup.reply`.
+    #[serde(deserialize_with = "read_sources")]
+    pub view: Vec<Source>,
     /// Dates that a client may set to the time of each attempt. A request whose date has moved with the clock is a repeat.
     #[serde(deserialize_with = "read_sources")]
     pub attempt_time: Vec<Source>,
@@ -53,7 +56,7 @@ pub struct Once {
     pub confirm: Expectations,
     /// The CMS itself ignores a repeat, so an `unknown` key may be resent.
     pub destination_deduplicates: bool,
-    /// `http500` makes every failure a 500 with `{"error": cause}`, and `xmlrpc` makes the gate's own a fault.
+    /// `http500` makes every failure a 500 with `{"error": cause}`, and `xmlrpc` makes the gate's own a fault. `json` labels them `application/json`, and `graphql`, the default for a GraphQL route, also adds `errors`.
     pub errors: ErrorStyle,
     /// More members for the gate's own errors, so that the CMS's clients can show them, such as `{ message: "{error.detail}" }`.
     pub error_fields: Option<Tree>,
@@ -79,6 +82,7 @@ pub struct Once {
 pub enum OnMissingKey {
     Reject,
     Pass,
+    Content,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -88,6 +92,8 @@ pub enum ErrorStyle {
     Problem,
     Http500,
     Xmlrpc,
+    Json,
+    Graphql,
 }
 
 /// Reads a list of sources, in which each `param.NAME` stands for two.
@@ -130,6 +136,7 @@ impl Default for Once {
             errors: ErrorStyle::Problem,
             error_fields: None,
             attempt_time: Vec::new(),
+            view: Vec::new(),
             credentials: Vec::new(),
             user: None,
             caller_headers: None,
@@ -154,7 +161,7 @@ pub struct IdempotencyKey {
     pub created: Option<Vec<AnswerRule>>,
     /// As on a `once` route.
     pub not_applied: Vec<AnswerRule>,
-    /// As on a `once` route.
+    /// As on a `once` route. With `json`, this and `error_fields` also shape the errors of requests that have no route.
     pub errors: ErrorStyle,
     /// As on a `once` route. It also serves for errors about a whole batch.
     pub error_fields: Option<Tree>,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     AnswerRule, Batch, Call, Condition, ErrorStyle, Expectations, HumanDuration, Jwt, LookupReply, OnMissingKey,
-    PathPattern, Regex, Retention, Retry, Rule, Segment, Stamp, Status, UpstreamSettings, WebhookPlan, digest,
+    PathPattern, Regex, Retention, Retry, Rule, SeesAll, Segment, Stamp, Status, UpstreamSettings, WebhookPlan, digest,
     lookup::{LOOKUP_TIMEOUT, Lookup, Recheck, default_gone_status},
     once::{IdempotencyKey, KEYED_ROUTE, Once},
     route::{ActionSettings, RouteSettings},
@@ -43,6 +43,7 @@ pub struct OncePlan {
     pub answer: AnswerPlan,
     /// What the ledger needs to know of the route.
     pub policy: Policy,
+    pub is_graphql: bool,
     pub wait: HumanDuration,
     pub retention: Retention,
     pub errors: ErrorPlan,
@@ -78,8 +79,9 @@ pub struct KeyPlan {
     pub no_namespace: Vec<String>,
     pub alias: Template,
     pub fold_case: bool,
-    /// `credentials` are among these.
+    /// `credentials` and `view` are among these.
     pub ignore: Vec<Source>,
+    pub view: Vec<Source>,
     pub attempt_time: Vec<Source>,
     pub credentials: Vec<Source>,
     pub user: Option<Template>,
@@ -109,7 +111,10 @@ pub struct LookupPlan {
     pub query: Query,
     pub has_get: bool,
     pub newest: Option<Query>,
+    pub order: Option<Template>,
+    pub id_field: Option<FieldPath>,
     pub details: Option<Query>,
+    pub sees_all: Option<SeesAll>,
     /// Asked in the place of `query` before a first create.
     pub existing: Option<Query>,
     pub also_absent: Vec<Query>,
@@ -205,6 +210,11 @@ impl Route {
 
 impl ErrorPlan {
     pub const PLAIN: Self = Self { style: ErrorStyle::Problem, fields: None };
+
+    /// Whether the CMS's clients see an error only in `application/json`.
+    pub fn needs_json(&self) -> bool {
+        matches!(self.style, ErrorStyle::Json | ErrorStyle::Graphql)
+    }
 }
 
 impl Action {
@@ -221,6 +231,9 @@ impl OncePlan {
         let shared = format!("{} {}", policy.settle.as_millis(), cache_buster.unwrap_or_default());
         let recheck = once.recheck.as_ref().map(Query::by_id);
         let gone_if = recheck.as_ref().map(|recheck| recheck.gone_if.clone()).unwrap_or_default();
+        let gone_status = once.recheck.as_ref().map(|recheck| recheck.gone_status.clone()).unwrap_or_default();
+        let is_graphql = rules.iter().any(|rule| rule.graphql.is_some());
+        let style = if is_graphql && once.errors == ErrorStyle::Problem { ErrorStyle::Graphql } else { once.errors };
         let default_url = || Template::built_in("{response.url|response.link|response.header.location}");
         Self {
             name: name.to_owned(),
@@ -241,7 +254,8 @@ impl OncePlan {
                 no_namespace: once.no_namespace,
                 alias: once.alias,
                 fold_case: once.fold_case,
-                ignore: [once.ignore, once.credentials.clone()].concat(),
+                ignore: [once.ignore, once.credentials.clone(), once.view.clone()].concat(),
+                view: once.view,
                 attempt_time: once.attempt_time,
                 credentials: once.credentials,
                 user: once.user,
@@ -257,13 +271,14 @@ impl OncePlan {
                 url: once.url.unwrap_or_else(default_url),
                 id: once.id,
             },
+            is_graphql,
             wait: once.wait,
             retention: once.retention,
-            errors: ErrorPlan { style: once.errors, fields: once.error_fields },
+            errors: ErrorPlan { style, fields: once.error_fields },
             stamp: once.stamp,
             own_headers: once.lookup.as_ref().map(|lookup| lookup.headers.clone()).unwrap_or_default(),
             query_timeout: once.lookup.as_ref().map_or(LOOKUP_TIMEOUT, |lookup| lookup.timeout).0,
-            lookup: once.lookup.map(|lookup| LookupPlan::compile(lookup, gone_if)),
+            lookup: once.lookup.map(|lookup| LookupPlan::compile(lookup, gone_if, gone_status)),
             recheck,
         }
     }
@@ -294,7 +309,7 @@ impl KeyPlan {
 }
 
 impl LookupPlan {
-    fn compile(lookup: Lookup, gone_if: Vec<Expectations>) -> Self {
+    fn compile(lookup: Lookup, gone_if: Vec<Expectations>, gone_status: Vec<Status>) -> Self {
         let has_get = lookup.get.is_some();
         let page = AnswerShape::Page { at: lookup.records.clone(), total_header: lookup.total_header.clone() };
         let query = Query {
@@ -310,10 +325,13 @@ impl LookupPlan {
         Self {
             existing: lookup.existing.map(|existing| variant(existing.get, existing.matches, existing.verify)),
             also_absent: lookup.also_absent.into_iter().map(Call::get).map(without_checks).collect(),
+            order: lookup.newest.as_ref().and_then(|newest| newest.order.clone()),
+            id_field: lookup.newest.as_ref().and_then(|newest| newest.id_field.clone()),
+            sees_all: lookup.sees_all,
             newest: lookup.newest.map(|it| Query { shape: page, ..variant(it.get, it.matches, it.verify) }),
             details: lookup.details.map(|details| Query {
                 shape: AnswerShape::List { at: details.record, total_header: None },
-                absent_status: default_gone_status(),
+                absent_status: [default_gone_status(), gone_status].concat(),
                 ..without_checks(details.get)
             }),
             has_get,
@@ -329,6 +347,11 @@ impl LookupPlan {
 }
 
 impl Query {
+    /// A question whose whole answer is wanted.
+    pub fn plain(get: Call) -> Self {
+        Self { get, absent_status: Vec::new(), ..Self::by_address(Vec::new()) }
+    }
+
     fn by_address(gone_if: Vec<Expectations>) -> Self {
         Self::by_id(&Recheck {
             get: Call::get(Template::built_in("")),
@@ -381,6 +404,7 @@ fn policy(once: &Once, upstream: &UpstreamSettings) -> Policy {
         policy.before_create = lookup.before_create;
         policy.has_own_credentials = !lookup.headers.is_empty() || upstream.jwt.key.is_some();
         policy.passes_without_list = lookup.newest.as_ref().is_some_and(|newest| newest.pass_if_missing);
+        policy.can_choose_id = lookup.newest.as_ref().is_some_and(|newest| newest.id_field.is_some());
         policy.absent_for = lookup.absent_for;
         policy.on_absent = lookup.on_absent.unwrap_or(by_default);
     }

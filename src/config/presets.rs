@@ -11,6 +11,10 @@ pub const PRESETS: &[Preset] = &[
     Preset { name: "wordpress", yaml: include_str!("../../config/wordpress.yaml"), needs_path: false },
     Preset { name: "wordpress-marker", yaml: include_str!("../../config/wordpress-marker.yaml"), needs_path: false },
     Preset { name: "ghost", yaml: include_str!("../../config/ghost.yaml"), needs_path: false },
+    Preset { name: "strapi", yaml: include_str!("../../config/strapi.yaml"), needs_path: false },
+    Preset { name: "directus", yaml: include_str!("../../config/directus.yaml"), needs_path: false },
+    Preset { name: "wagtail", yaml: include_str!("../../config/wagtail.yaml"), needs_path: false },
+    Preset { name: "payload", yaml: include_str!("../../config/payload.yaml"), needs_path: false },
     Preset { name: "coredna", yaml: include_str!("../../config/coredna.yaml"), needs_path: false },
     Preset { name: "blogent", yaml: include_str!("../../config/blogent.yaml"), needs_path: true },
 ];

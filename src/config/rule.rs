@@ -37,6 +37,8 @@ pub struct Rule {
     #[serde(default, rename = "where")]
     #[schemars(with = "OneOrMany<Condition>")]
     pub conditions: Vec<Condition>,
+    /// The field of a GraphQL mutation, such as `createArticle`, as a regular expression. A group `(?<name>...)` is a capture.
+    pub graphql: Option<Regex>,
     /// The CMS obeys `_method` and `X-HTTP-Method-Override`, so with one of them the real method does not count.
     #[serde(default)]
     pub obeys_override: bool,
@@ -70,7 +72,8 @@ text_setting!(Method, Host, PathPattern);
 impl Rule {
     pub fn has_capture(&self, name: &str) -> bool {
         let in_query: Vec<_> = self.query.values().filter_map(|value| PathPattern::in_parameter(value)).collect();
-        self.path.iter().chain(&in_query).flat_map(PathPattern::captures).any(|own| own == name)
+        let in_paths = self.path.iter().chain(&in_query).flat_map(PathPattern::captures);
+        in_paths.chain(self.graphql.iter().flat_map(Regex::group_names)).any(|own| own == name)
     }
 
     pub fn has_method(&self, method: &http::Method) -> bool {

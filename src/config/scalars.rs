@@ -232,6 +232,20 @@ impl Regex {
         self.anchored.is_match(text)
     }
 
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.anchored.capture_names().flatten()
+    }
+
+    /// What each named group takes of `text`; `None` if the text does not fit.
+    pub fn groups(&self, text: &str) -> Option<Vec<(String, String)>> {
+        let found = self.anchored.captures(text)?;
+        Some(
+            self.group_names()
+                .filter_map(|name| Some((name.to_owned(), found.name(name)?.as_str().to_owned())))
+                .collect(),
+        )
+    }
+
     /// Whether every text that fits has a capital letter.
     pub fn needs_capital(&self) -> bool {
         regex_syntax::parse(&self.written).is_ok_and(|expression| needs_capital(&expression))

@@ -6,20 +6,20 @@ use http::HeaderValue;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{
-    ActionSettings, AnswerRule, Config, Host, IdempotencyKey, KEYED_ROUTE, Lookup, LookupReply, Once, PathPattern,
-    RouteSettings,
+    ActionSettings, AnswerRule, Config, Host, IdempotencyKey, KEYED_ROUTE, Lookup, LookupReply, OnMissingKey, Once,
+    PathPattern, RouteSettings,
     coverage::RequestSet,
     pasted,
     validator::{KEY_VALUES, REQUEST_VALUES, Validator},
 };
 use crate::{
-    ledger::OnMismatch,
+    ledger::{KeyEnds, OnMismatch},
     store::SHORTEST_LEASE,
     template::{Source, Template, Tree},
 };
 
 /// The roots of the template values that are known before a request has a key.
-const RULE_VALUES: &[&str] = &["body", "query", "header", "path", "file", "basic", "host"];
+const RULE_VALUES: &[&str] = &["body", "query", "header", "path", "graphql", "file", "basic", "jwt", "host"];
 
 pub fn validate(config: &Config) -> Validator {
     let mut validator = Validator::default();
@@ -147,6 +147,7 @@ fn check_rules(route: &RouteSettings, at: &str, validator: &mut Validator) {
             );
         }
         let mut tested = rule.has.iter().chain(&rule.lacks).flat_map(|choice| choice.sources());
+        validator.check_fields(tested.clone(), &at);
         let are_in_request =
             tested.all(|source| matches!(source, Source::Body(_) | Source::Query(_) | Source::Header(_)));
         validator.require(are_in_request, &at, "`has` and `lacks` take body.FIELD, query.NAME and header.NAME");
@@ -177,9 +178,23 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
         "every request would have one key; put the value in braces, as in \"{body.alias}\"",
     );
     for (sources, setting) in [(&once.ignore, "ignore"), (&once.attempt_time, "attempt_time")] {
-        let are_fields = sources.iter().all(|source| matches!(source, Source::Body(_) | Source::Query(_)));
+        let are_fields =
+            sources.iter().all(|source| matches!(source, Source::Body(_) | Source::Graphql(_) | Source::Query(_)));
         validator.require(are_fields, path(setting), "the fingerprint covers only body.FIELD and query.NAME");
     }
+    for (sources, setting) in
+        [(&once.ignore, "ignore"), (&once.attempt_time, "attempt_time"), (&once.credentials, "credentials")]
+    {
+        validator.check_fields(sources, &path(setting));
+    }
+    let are_in_query = once.view.iter().all(|source| matches!(source, Source::Query(_)));
+    validator.require(are_in_query, path("view"), "list only query.NAME");
+    let can_answer = once.view.is_empty() || once.lookup.as_ref().is_some_and(|lookup| lookup.reply.call().is_some());
+    validator.require(
+        can_answer,
+        path("view"),
+        "only `lookup.reply.get` can show another view; add it, or use `ignore`",
+    );
     let are_in_body = once.credentials.iter().all(|source| matches!(source, Source::Body(_)));
     validator.require(are_in_body, path("credentials"), "list only body.FIELD; for headers there is `caller_headers`");
     if let Some(user) = &once.user {
@@ -225,13 +240,18 @@ fn check_once(once: &Once, route: &RouteSettings, at: &str, validator: &mut Vali
             path("stamp"),
             "give either `value` or `append`",
         );
+        let is_per_key = stamp.mark().into_iter().flat_map(Template::sources).any(|source| *source == Source::Uuid);
+        let has_lives = once.on_missing_key == OnMissingKey::Content || once.ends == Some(KeyEnds::Answered);
+        let message = "a key that ends with its answer would give two records one UUID; use `lookup.newest.id_field`";
+        validator.require(!is_per_key || !has_lives, path("stamp"), message);
         validator.require(!stamp.field.is_plural(), path("stamp.field"), "name one field, without `*`");
         for template in stamp.value.iter().chain(&stamp.append) {
             validator.check_template(template, &[REQUEST_VALUES, KEY_VALUES], route, &path("stamp"));
         }
     }
     if let Some(recheck) = &once.recheck {
-        validator.check_call(&recheck.get, &[KEY_VALUES, &["id", "path"]], route, &path("recheck.get"));
+        let kept_by_lookup: &[&str] = if once.lookup.is_some() { &["query", "graphql"] } else { &[] };
+        validator.check_call(&recheck.get, &[KEY_VALUES, &["id", "path"], kept_by_lookup], route, &path("recheck.get"));
         let lookup_id = once.lookup.iter().map(|lookup| (&lookup.id, "lookup.id"));
         for (id, setting) in lookup_id.chain([(&once.id, "id")]) {
             let message =
@@ -274,6 +294,7 @@ fn stored_templates(once: &Once) -> Vec<(&Template, &'static str)> {
             (lookup.get.as_ref(), "lookup.get"),
             (lookup.newest.as_ref().map(|it| &it.get), "lookup.newest.get"),
             (lookup.details.as_ref().map(|it| &it.get), "lookup.details.get"),
+            (lookup.reply.call(), "lookup.reply.get"),
         ];
         for (call, setting) in named {
             let is_kept = |template: &&Template| !template.sources().all(|source| once.credentials.contains(source));
@@ -329,6 +350,12 @@ fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, validator: &mu
         );
         let is_paged = newest.get.sources().any(|source| matches!(source, Source::Page | Source::Offset));
         validator.require(is_paged, path("newest.get"), "ask by `{page}` or `{offset}`, so that no record is missed");
+        newest
+            .order
+            .iter()
+            .for_each(|order| validator.check_template(order, &[&["found"]], route, &path("newest.order")));
+        let can_ask = newest.id_field.is_none() || lookup.details.is_some();
+        validator.require(can_ask, path("newest.id_field"), "add `details`, to ask for a record by that id");
     }
     if let Some(details) = &lookup.details {
         validator.check_call(&details.get, &[REQUEST_VALUES, KEY_VALUES, &["id"]], route, &path("details.get"));
@@ -338,7 +365,15 @@ fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, validator: &mu
             "ask by `{id}`",
         );
     }
-    if let LookupReply::Template { body, .. } = &lookup.reply {
+    if let Some(sees_all) = &lookup.sees_all {
+        validator.check_call(&sees_all.get, &[KEY_VALUES, &["path"]], route, &path("sees_all.get"));
+        validator.check_template(&sees_all.field, &[KEY_VALUES, &["path"]], route, &path("sees_all.field"));
+    }
+    if let Some(get) = lookup.reply.call() {
+        validator.check_call(get, &[REQUEST_VALUES, KEY_VALUES, &["id"]], route, &path("reply.get"));
+        validator.require(get.sources().any(|source| *source == Source::Id), path("reply.get"), "ask by `{id}`");
+    }
+    if let LookupReply::Template { body: Some(body), .. } = &lookup.reply {
         for template in body.tree().templates() {
             validator.check_template(template, &[KEY_VALUES, &["found"]], route, &path("reply"));
         }

@@ -9,10 +9,22 @@ use crate::{
 };
 
 /// The roots of the template values that come from a request.
-pub const REQUEST_VALUES: &[&str] =
-    &["body", "query", "header", "path", "file", "basic", "host", "fingerprint", "caller"];
+pub const REQUEST_VALUES: &[&str] = &[
+    "body",
+    "query",
+    "header",
+    "path",
+    "graphql",
+    "file",
+    "basic",
+    "jwt",
+    "host",
+    "fingerprint",
+    "caller",
+    "alias_field",
+];
 /// The roots of the template values that are stored with a key.
-pub const KEY_VALUES: &[&str] = &["key", "namespace", "alias", "host"];
+pub const KEY_VALUES: &[&str] = &["key", "uuid", "namespace", "alias", "host"];
 
 /// The errors so far, each as a setting's dotted path and a message.
 #[derive(Default)]
@@ -39,6 +51,17 @@ impl Validator {
 
     /// Requires that `template` names only values with the `allowed` roots, and captures that `route` has.
     pub fn check_template(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
+        self.check_fields(template.sources(), path);
+        self.check_roots(template, allowed, route, path);
+    }
+
+    /// Only a comparison with the whole record can use the whole body.
+    pub fn check_fields<'a>(&mut self, sources: impl IntoIterator<Item = &'a Source>, path: &str) {
+        let is_whole = sources.into_iter().any(Source::is_whole_body);
+        self.require(!is_whole, path, "`body` is not a value; name a field, as in body.slug");
+    }
+
+    fn check_roots(&mut self, template: &Template, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
         let allowed = allowed.concat();
         for source in template.sources().filter(|source| !matches!(source, Source::Literal(_))) {
             let message = format!("`{source}` is not known at this point; use {}", allowed.join(", "));
@@ -66,6 +89,10 @@ impl Validator {
     /// The body may also name the route's `credentials`, which are not stored.
     pub fn check_call(&mut self, call: &Call, allowed: &[&[&str]], route: &RouteSettings, path: &str) {
         self.check_target(&call.target, allowed, route, path);
+        let is_graphql_reply = path.ends_with("reply.get") && route.rules.iter().all(|rule| rule.graphql.is_some());
+        let message =
+            "`graphql` goes only in the `reply` of a route that matches by `graphql`; write the query in `json`";
+        self.require(call.graphql.is_none() || is_graphql_reply, path, message);
         let credentials = route.credentials();
         let message = "an address is stored and logged, so it cannot hold one of `credentials`; use `post`";
         self.require(!call.target.sources().any(|source| credentials.contains(source)), path, message);
@@ -82,17 +109,20 @@ impl Validator {
         route: &RouteSettings,
         path: &str,
     ) {
-        for expect in expectations.values() {
-            for template in expect.condition.iter().chain([&expect.value]) {
+        for (field, expect) in expectations {
+            let is_of_whole = field.is_whole() && expect.is_of_members();
+            self.check_roots(&expect.value, allowed, route, path);
+            self.check_fields(expect.value.sources().filter(|_| !is_of_whole), path);
+            if let Some(template) = &expect.condition {
                 self.check_template(template, allowed, route, path);
             }
-            let is_object =
-                matches!(expect.value.sole_choice().map(|choice| choice.sources()), Some([Source::Body(_)]));
-            self.require(
-                expect.compare != Compare::EqualIfShown || is_object,
-                path,
-                "give `members` one object, such as {body.meta}",
-            );
+            let is_object = match expect.value.sole_choice().map(|choice| choice.sources()) {
+                Some(sources) if field.is_whole() => sources.iter().all(|source| source.in_body().is_some()),
+                sources => matches!(sources, Some([Source::Body(_)])),
+            };
+            let needs_whole = expect.compare == Compare::Shown || !expect.except.is_empty();
+            self.require(field.is_whole() || !needs_whole, path, "`names` and `except` go only with the field \"*\"");
+            self.require(!expect.is_of_members() || is_object, path, "give `members` one object, such as {body.meta}");
         }
     }
 

@@ -1,10 +1,11 @@
-//! Reads named fields out of JSON, forms and XML-RPC, straight from the bytes.
+//! Reads named fields out of JSON, forms, XML-RPC and GraphQL, straight from the bytes.
 
 mod address;
 mod canonical;
 mod content_type;
 pub mod encoding;
 mod form;
+mod graphql;
 mod json;
 mod multipart;
 mod path;
@@ -13,6 +14,7 @@ mod xmlrpc;
 pub use address::ResourceAddress;
 pub use content_type::{ContentType, file_name};
 pub use form::{Form, MAX_FIELDS};
+pub use graphql::{Failure, GraphQl, GraphQlError, Selection};
 pub use json::{Json, NoJson};
 pub use path::{FieldPath, PathStep};
 pub use xmlrpc::XmlRpc;
@@ -43,6 +45,11 @@ impl Field {
             Self::Text(text) | Self::Garbled(text) if !text.trim().is_empty() => Some(text),
             _ => None,
         }
+    }
+
+    /// The object or list that the text holds as JSON.
+    pub fn json(&self) -> Option<Json> {
+        Json::parse(&self.text().filter(|text| Json::looks_like_json(text.as_bytes()))?.to_owned().into()).ok()
     }
 
     pub fn is_present(&self) -> bool {

@@ -9,7 +9,7 @@ use super::{
     form::{Form, FormEntry, check_count},
 };
 
-/// The delimiter that ends a multipart body. A stamp inserts its part before it.
+/// The delimiter that ends a multipart body.
 #[derive(Clone, Debug)]
 pub struct ClosingDelimiter {
     pub offset: usize,

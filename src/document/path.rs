@@ -24,6 +24,11 @@ pub enum PathStep {
 }
 
 impl PathStep {
+    /// `None` for a wildcard.
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Name(name) = self { Some(name) } else { None }
+    }
+
     pub(super) fn matches(&self, name: &[u8]) -> bool {
         match self {
             Self::Name(wanted) => wanted.as_bytes() == name,
@@ -56,6 +61,15 @@ impl FieldPath {
     /// Whether the path can lead to several values.
     pub fn is_plural(&self) -> bool {
         self.0.iter().any(|step| !matches!(step, PathStep::Name(_)))
+    }
+
+    /// The path `*`, which as the field of a check stands for the whole resource.
+    pub fn is_whole(&self) -> bool {
+        self.0 == [PathStep::Every]
+    }
+
+    pub fn last_name(&self) -> Option<&str> {
+        self.0.last()?.name()
     }
 
     /// This path with `step` appended.

@@ -92,8 +92,7 @@ impl XmlRpc {
 
     /// The edit that puts `stamp` into a call's `field`, such as `params.3.guid`, or with `may_append` at its end.
     pub fn stamp(&self, field: &FieldPath, stamp: &str, may_append: bool) -> Option<(Range<usize>, String)> {
-        let name = |step| if let &PathStep::Name(ref name) = step { Some(name.as_str()) } else { None };
-        let names: Vec<_> = field.steps().iter().map(name).collect::<Option<_>>()?;
+        let names: Vec<_> = field.steps().iter().map(PathStep::name).collect::<Option<_>>()?;
         let ["params", index, names @ ..] = &names[..] else { return None };
         let (mut value, mut names) = (self.params().nth(index.parse().ok()?)?, names);
         while let [name, rest @ ..] = names

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use super::html;
-use crate::document::{Field, FieldPath, normalize};
+use super::{html, value};
+use crate::document::{Field, FieldPath, PathStep, normalize};
 
 /// Longer values are kept as a digest: a claim should not hold a copy of the article.
 const LONGEST_KEPT: usize = 200;
@@ -48,6 +48,10 @@ pub enum Compare {
     Content,
     /// A file's name or address that has the words of the expected name.
     File,
+    /// The same number, date or text, or a related resource with this id. It is skipped for anything else that is no text.
+    Value,
+    /// The resource has the field, with whatever value.
+    Shown,
 }
 
 impl Check {
@@ -74,7 +78,8 @@ impl Check {
     }
 
     pub fn is_skipped(&self, resource: &impl Resource) -> bool {
-        self.is_waived(resource) || (self.compare == Compare::EqualIfShown && resource.fields(&self.field).is_empty())
+        let is_optional = matches!(self.compare, Compare::EqualIfShown | Compare::Value);
+        self.is_waived(resource) || (is_optional && self.shown(resource).is_empty())
     }
 
     /// Whether the CMS has converted the field into its `unless`, so that it cannot be compared.
@@ -93,11 +98,25 @@ impl Check {
         self.expected.contains(&self.compare.reduce(value))
     }
 
+    /// A CMS may show a related resource in the place of the id that it was given.
+    fn shown(&self, resource: &impl Resource) -> Vec<Field> {
+        let fields = resource.fields(&self.field);
+        if self.compare != Compare::Value || !fields.contains(&Field::Compound) {
+            return fields;
+        }
+        let has_id = !resource.fields(&self.field.then(PathStep::Name("id".into()))).is_empty();
+        let members = if has_id { resource.fields(&self.field.then(PathStep::Every)) } else { Vec::new() };
+        members.into_iter().filter(|member| member.text().is_some()).collect()
+    }
+
     fn first_missing(&self, resource: &impl Resource) -> Option<&String> {
         if self.is_skipped(resource) {
             return None;
         }
-        let fields = resource.fields(&self.field);
+        let fields = self.shown(resource);
+        if self.compare == Compare::Shown {
+            return self.expected.first().filter(|_| fields.is_empty());
+        }
         let shown: HashSet<String> =
             fields.iter().filter_map(|field| field.text()).map(|text| self.compare.reduce(text)).collect();
         if self.compare == Compare::AnyOf && self.expected.iter().any(|expected| shown.contains(expected)) {
@@ -123,6 +142,8 @@ impl Compare {
             Self::Html => html::normalize_html(text),
             Self::Text => html::words(text).concat(),
             Self::Content => html::normalize_content(text),
+            Self::Value => value::reduce(text),
+            Self::Shown => return String::new(),
             Self::File => return base_name(text),
         };
         if reduced.len() > LONGEST_KEPT { format!("blake3:{}", blake3::hash(reduced.as_bytes())) } else { reduced }

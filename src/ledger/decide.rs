@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{
     AbsentFor, Caller, Change, Evidence, Fingerprint, Hold, HoldReason, KeyEnds, KeyRecord, LookupResult, LookupSpec,
-    OnMismatch, Policy, Purpose, Question, ResourceRef, State, StoredAnswer, Timestamp, Trust, Viewer,
+    OnMismatch, Policy, Purpose, Question, ResourceRef, State, StoredAnswer, Timestamp, Trust, Viewer, is_random,
 };
 
 /// What the rules know of a request.
@@ -23,6 +23,8 @@ pub struct Incoming<'a> {
     pub newest: Option<&'a LookupSpec>,
     /// This request has gone to the CMS. It may still learn the result, but it is never sent twice.
     pub has_sent: bool,
+    /// A lookup of this request has found the key's resource.
+    pub has_found: bool,
     pub arrived_at: Timestamp,
     pub key_ends: KeyEnds,
     /// The request has the `Idempotency-Key` that the key was sent with, so its client says that it is a retry.
@@ -180,9 +182,17 @@ impl Situation<'_> {
         if gets_its_name || self.request.newest.is_none() {
             return Ok(Decision::Send { was_absent, mark: None });
         }
+        if self.request.newest.and_then(|spec| spec.newest.as_ref()).is_some_and(|newest| newest.own_id.is_some()) {
+            return Ok(Decision::Send { was_absent, mark: Some((String::new(), self.now)) });
+        }
         let viewer = if self.policy.has_own_credentials { Viewer::Gate } else { self.caller() };
         let seen = self.evidence.require(Purpose::Mark, viewer)?;
         Ok(match &seen.result {
+            LookupResult::Found(newest)
+                if newest.id.as_deref().is_some_and(is_random) && !self.policy.can_choose_id =>
+            {
+                Decision::Send { was_absent, mark: None }
+            }
             LookupResult::Found(newest) => {
                 Decision::Send { was_absent, mark: Some((newest.id.clone().unwrap_or_default(), seen.asked_at)) }
             }

@@ -1,9 +1,14 @@
 //! The decision for a key that is done. A repeat gets the result, unless the key no longer stands for this request.
 
+use std::time::Duration;
+
 use super::{
-    Change, Decision, Done, Drift, FreeReason, KeyEnds, KeyRecord, LookupResult, Mismatch, OnMismatch, Purpose,
-    Question, Refusal, Replay, SOON, Situation, StoredAnswer, Timestamp, Viewer, decide::Ruled,
+    Change, Decision, Done, Drift, FreeReason, Incoming, KeyEnds, KeyRecord, LookupResult, Mismatch, OnMismatch,
+    Purpose, Question, Refusal, Replay, SOON, Situation, StoredAnswer, Timestamp, Viewer, decide::Ruled,
 };
+
+/// How long a response may take to be written to its client.
+pub const DELIVERY_WAIT: Duration = Duration::from_secs(2);
 
 impl Situation<'_> {
     pub(super) fn when_done(&self, record: &KeyRecord, done: &Done) -> Ruled {
@@ -13,6 +18,9 @@ impl Situation<'_> {
             }
             if let Some(reason) = self.has_ended(record, done)? {
                 return Ok(Decision::Free(reason));
+            }
+            if self.awaits_delivery(done) {
+                return Ok(Decision::Wait);
             }
             if self.has_vacated_alias(record, done)? {
                 return Ok(Decision::Free(FreeReason::AliasVacated));
@@ -65,14 +73,12 @@ impl Situation<'_> {
 
     /// A key that is made of content alone is a guess that two equal requests are one write. It can end early.
     fn has_ended(&self, record: &KeyRecord, done: &Done) -> Result<Option<FreeReason>, Question> {
-        // A request that came before any client had the answer may be a retry.
-        let came_after_answer = done.delivered_at.is_some_and(|at| self.request.arrived_at >= at);
-        if !came_after_answer || self.request.is_declared_retry {
-            return Ok(None);
-        }
+        let Some(delivered_at) = done.delivered_at.filter(|_| !self.request.is_declared_retry) else { return Ok(None) };
         match self.request.key_ends {
             KeyEnds::Never => return Ok(None),
             KeyEnds::Answered => return Ok(Some(FreeReason::Answered)),
+            // A request that came before any client had the answer may be a retry.
+            KeyEnds::Changed if self.request.arrived_at < delivered_at => return Ok(None),
             KeyEnds::Changed => {}
         }
         if self.writes.updated_at >= Some(done.since()) {
@@ -80,6 +86,13 @@ impl Situation<'_> {
         }
         let has_changed = !self.trust.is_blind && self.drift(record, done)? != Drift::Unchanged;
         Ok(has_changed.then_some(FreeReason::Changed))
+    }
+
+    /// A twin that came while the first request was under way is its repeat only if that one's client has left.
+    fn awaits_delivery(&self, done: &Done) -> bool {
+        let Incoming { key_ends, has_found, is_declared_retry, arrived_at, .. } = self.request;
+        let is_twin = key_ends == KeyEnds::Answered && !has_found && !is_declared_retry && arrived_at <= done.since();
+        is_twin && self.now < done.since() + DELIVERY_WAIT
     }
 
     /// Whether other content may take the alias, because the resource that had it has been renamed.

@@ -77,3 +77,10 @@ impl Caller {
     /// A request with no recognised credential.
     pub const ANONYMOUS: Self = Self([0; 32]);
 }
+
+impl Key {
+    /// Some servers take nothing but a version 4 UUID, so this has that version's bits.
+    pub fn to_uuid(self) -> String {
+        uuid::Builder::from_random_bytes(std::array::from_fn(|index| self.0[index])).into_uuid().to_string()
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Newest, Resource};
+use super::{Check, Compare, Newest, Resource};
 
 /// Key records store this, so add optional fields and never change one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct LookupSpec {
     /// Why the lookup is not conclusive, for people to read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<String>,
-    /// The route has `verify`, but the request had none of the values that it names, and no stamp stands in for them.
+    /// The route has `verify`, but the request had none of its values or more than are compared, and no stamp stands in.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub compares_nothing: bool,
     /// Resources from earlier lives of the key, which the lookup finds too.
@@ -90,10 +90,11 @@ impl LookupSpec {
         self.pick(listed).and_then(|resource| {
             let is_skipped = |check: &Check| check.is_skipped(&resource);
             if self.compares_nothing || (!self.verify.is_empty() && self.verify.iter().all(is_skipped)) {
-                let why = "the CMS has a record for it, and the request has none of the values that `verify` compares";
+                let why = "the CMS has a record for it, and the request has none of the values that `verify` compares, or too many";
                 return LookupResult::Taken(why.into());
             }
-            if self.verify.iter().any(|check| check.is_waived(&resource)) {
+            let is_hidden = |check: &Check| check.compare == Compare::Value && is_skipped(check);
+            if self.verify.iter().any(|check| check.is_waived(&resource) || is_hidden(check)) {
                 return LookupResult::Taken("the CMS has a record for it, in a form that cannot be compared".into());
             }
             LookupResult::Found(resource)

@@ -25,16 +25,18 @@ mod record;
 mod tests;
 mod time;
 mod transition;
+mod value;
 
 pub use attempt_time::{AttemptTime, WIDEST_TOLERANCE_SECONDS};
 pub use audit::{Audit, AuditRound, AuditStep, Audited};
 pub use check::{Check, Compare, Resource};
 pub use decide::{Decision, FreeReason, Incoming, Mismatch, Refusal, Replay, SeenWrites, Situation, decide, host_name};
+pub use done::DELIVERY_WAIT;
 pub use evidence::{Drift, Evidence, Observation, Purpose, Question, Viewer};
 pub use hold::{Hold, HoldReason, SOON};
 pub use ids::{AttemptId, Caller, Fingerprint, Key, LeaseId};
 pub use lookup::{LookupResult, LookupSpec};
-pub use newest::{Newest, WordSample, rank};
+pub use newest::{Newest, WordSample, is_random, rank};
 pub use policy::{AbsentFor, KeyEnds, OnAbsent, OnMismatch, Policy};
 pub use proof::{LookupBasis, StampUse, Trust};
 pub use record::{

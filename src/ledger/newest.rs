@@ -6,10 +6,12 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, LookupResult, LookupSpec, Resource, Timestamp, html};
+use super::{Check, Compare, LookupResult, LookupSpec, Resource, Timestamp, html};
 use crate::document::{FieldPath, PathStep};
 
 const SAMPLED_WORDS: usize = 16;
+/// A shorter value, such as a status, may well be shared by unrelated resources.
+const DISTINCTIVE_LENGTH: usize = 12;
 
 /// Key records store this, so add optional fields and never change one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,6 +24,9 @@ pub struct Newest {
     pub scope: String,
     /// Some words of each text in `match`, by which the resource is recognised after the CMS has rewritten it.
     pub samples: Vec<WordSample>,
+    /// The id that the request gives its resource. It is asked for, and no list is read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_id: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -40,6 +45,11 @@ impl Newest {
 /// Orders ids that count up, whether they are numbers or text of one length.
 pub fn rank(id: &str) -> (usize, &str) {
     (id.len(), id)
+}
+
+/// A UUID says nothing about which resource is newer.
+pub fn is_random(id: &str) -> bool {
+    uuid::Uuid::try_parse(id).is_ok()
 }
 
 impl WordSample {
@@ -80,15 +90,29 @@ impl LookupSpec {
         self.pick(if whole.is_empty() { partial } else { whole })
     }
 
-    fn has_content(&self, resource: &impl Resource) -> bool {
+    pub fn has_content(&self, resource: &impl Resource) -> bool {
         let is_compared = |check: &Check| !check.is_skipped(resource);
         self.is_match(resource) && (self.matches.is_empty() || self.matches.iter().any(is_compared))
     }
 
-    /// Whether any one part of the content is there, or most of its words are.
+    /// Picks the resource that has the request's `own_id`. If the gate chose that id, nothing else can have it.
+    pub fn pick_by_id<R: Resource>(&self, resource: R) -> LookupResult<R> {
+        let is_chosen = self.newest.as_ref().is_some_and(|newest| is_random(&newest.after));
+        if !is_chosen && !self.is_match(&resource) {
+            return LookupResult::Taken("the CMS has another record with this id".into());
+        }
+        Self { verify: self.verify.clone(), ..Self::default() }.pick(vec![resource])
+    }
+
+    /// Whether any one part of the content is there, or most of its words are. Of short values, half must be there.
     pub fn resembles(&self, resource: &impl Resource) -> bool {
         let mut samples = self.newest.iter().flat_map(|newest| &newest.samples);
-        self.matches.iter().any(|check| check.passes(resource)) || samples.any(|sample| sample.is_mostly_in(resource))
+        let compared = self.matches.iter().filter(|check| !check.is_skipped(resource));
+        let (equal, other): (Vec<&Check>, Vec<_>) = compared.partition(|check| check.passes(resource));
+        let is_distinctive = |check: &&Check| {
+            check.compare != Compare::Value || check.expected.iter().any(|text| text.len() >= DISTINCTIVE_LENGTH)
+        };
+        equal.iter().any(is_distinctive) || equal.len() >= other.len() || samples.any(|it| it.is_mostly_in(resource))
     }
 }
 

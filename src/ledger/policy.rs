@@ -15,6 +15,8 @@ pub struct Policy {
     pub before_create: bool,
     /// A request passes unguarded if the CMS has no list of the newest resources for it.
     pub passes_without_list: bool,
+    /// The CMS takes a resource's id from the request.
+    pub can_choose_id: bool,
     pub has_own_credentials: bool,
     pub absent_for: AbsentFor,
     pub on_absent: OnAbsent,

@@ -186,6 +186,11 @@ pub enum StateName {
 }
 
 impl KeyRecord {
+    /// The id that the key's request gives its resource.
+    pub fn own_id(&self) -> Option<&str> {
+        self.metadata.lookup.as_ref()?.newest.as_ref()?.own_id.as_deref()
+    }
+
     pub fn is_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|expiry| expiry <= now)
     }

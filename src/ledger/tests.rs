@@ -125,6 +125,7 @@ fn first_decision(
         arrived_at: at(now),
         key_ends: KeyEnds::Never,
         is_declared_retry: false,
+        has_found: false,
         has_other_alias: false,
         user: None,
         newest: None,

@@ -5,10 +5,10 @@ use http::{
     header::{CONTENT_LENGTH, LOCATION, SET_COOKIE},
 };
 
-use super::{GuardedRequest, Reply, lookup::spec::render_checks, messages};
+use super::{GuardedRequest, Reply, lookup::checks::render_checks, messages};
 use crate::{
     config::{AnswerPlan, AnswerRule, Config, Status},
-    document::{Field, Json, NoJson},
+    document::{Failure, Field, Json, NoJson},
     ledger::{ResourceRef, SendOutcome, StoredAnswer},
     problem::Problem,
     template::{Source, Values, header_fields},
@@ -43,6 +43,20 @@ pub fn classify(request: &GuardedRequest, answer: Answer) -> SendResult {
     let in_doubt = |cause| {
         if answer.is_acknowledgement() { SendOutcome::Acknowledged(cause) } else { SendOutcome::Unknown(cause) }
     };
+    let failure = parsed.json.as_ref().filter(|_| request.request.is_graphql()).and_then(Failure::of);
+    if let Some(failure) = failure.filter(|failure| answer.is_acknowledgement() || *failure == Failure::AfterWrite) {
+        let cause = format!("the CMS answered {status} with GraphQL errors");
+        // The rules are about one mutation's error. Of several, another may have written.
+        let is_lone = request.request.graphql().is_ok_and(|graphql| graphql.selection.is_some());
+        let outcome = match failure {
+            Failure::AfterWrite => SendOutcome::Acknowledged(cause),
+            Failure::Errors if is_lone && parsed.best_fit(&plan.not_applied).is_some() => {
+                SendOutcome::NotApplied(cause)
+            }
+            Failure::Errors => SendOutcome::Unknown(cause),
+        };
+        return SendResult { outcome, reply: Reply::Live(answer.into()) };
+    }
     let flaw = match parsed.is_created(plan) {
         _ if answer.is_acknowledgement() && parsed.is_cut_off() => Some("its JSON was cut off".to_owned()),
         true => parsed.check_confirm(request).err(),

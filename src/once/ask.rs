@@ -4,13 +4,15 @@ use std::sync::Mutex;
 
 use super::{
     Engine, GuardedRequest,
-    lookup::{CreatedResource, LookupRequest},
+    lookup::{CreatedResource, LookupRequest, id_of},
     progress::Progress,
 };
 use crate::{
     config::OncePlan,
     failpoint::failpoint,
-    ledger::{Drift, Key, KeyRecord, LookupResult, LookupSpec, Observation, Purpose, Question, Trust, Viewer},
+    ledger::{
+        Drift, Key, KeyRecord, LookupResult, LookupSpec, Observation, Purpose, Question, ResourceRef, Trust, Viewer,
+    },
     locked,
     store::Result,
     telemetry::metrics,
@@ -60,10 +62,33 @@ impl Engine {
         progress.evidence.add(seen);
     }
 
+    /// The id of a resource whose answer has none, as when the client did not select it. Later decisions need the id.
+    pub(super) async fn learn_id(
+        &self,
+        request: &GuardedRequest,
+        key: Key,
+        claim: &KeyRecord,
+        created: &ResourceRef,
+    ) -> Option<String> {
+        let (spec, has_views) = (claim.metadata.lookup.as_ref()?, request.plan.lookup.as_ref()?.reply.call().is_some());
+        if claim.own_id().is_some() || !has_views || created.answer.body.is_empty() {
+            return claim.own_id().map(str::to_owned);
+        }
+        let query = LookupRequest::about(&request.plan, key, claim, Some(&request.request.head));
+        let found = match &spec.newest {
+            Some(newest) => {
+                let picked = self.pick_among_newest(query, spec, newest).await.ok()?;
+                return id_of(query, &picked.resource);
+            }
+            None => self.lookups.ask(query, Purpose::Audit).await.0,
+        };
+        found.found::<()>().ok()?.id
+    }
+
     /// Asks one question. Every query of a route goes through here, so that each stall is noticed.
     pub(super) async fn observe(&self, query: LookupRequest<'_>, question: Question) -> Observation {
         let asked_at = self.records.now();
-        let seen = match &query.metadata.lookup {
+        let mut seen = match &query.metadata.lookup {
             Some(spec @ LookupSpec { newest: Some(newest), .. }) if question.purpose == Purpose::Recover => {
                 // Many quick requests are no stall, so only the slowest counts.
                 let slowest = Mutex::default();
@@ -77,6 +102,10 @@ impl Engine {
                 Observation { question, asked_at, answered_at: self.records.now(), result, drift }
             }
         };
+        let is_about_own_resource = !matches!(question.purpose, Purpose::BeforeCreate | Purpose::Mark);
+        if seen.is_empty() && is_about_own_resource {
+            seen.result = Box::pin(self.lookups.unless_hidden(query)).await;
+        }
         let has_timed_out = seen.answered_at.since(asked_at) >= self.lookups.timeout(query.plan);
         if has_timed_out || seen.is_slow(&query.plan.policy) {
             self.audits.note_stall(query.plan, seen.answered_at);

@@ -1,18 +1,14 @@
 //! Ends a key before its `retention` is over, and keeps what later requests need to know of it.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 
 use super::{Engine, GuardedRequest, locate::archive_key, locks::KeyGuard};
 use crate::{
-    ledger::{AttemptId, Change, FreeReason, Key, KeyEnds, KeyRecord, Timestamp},
+    ledger::{AttemptId, Change, DELIVERY_WAIT, FreeReason, Key, KeyEnds, KeyRecord, Timestamp},
     store::{Result, StoreError},
     telemetry::metrics::timed_store,
 };
 
-/// A repeat waits this long to learn whether the response that is being written reaches its client.
-const DELIVERY_WAIT: Duration = Duration::from_secs(2);
 const MOST_PREDECESSORS: usize = 256;
 
 /// The life of a key whose result is about to go to a client for the first time.

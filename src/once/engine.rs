@@ -5,35 +5,25 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use http::{HeaderValue, header::ACCEPT_ENCODING};
-use tokio::{sync::oneshot, time::Instant};
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::{
-    GuardedRequest, GuardedResponse, LookupClient, Outcome, Reply, Undelivered,
-    answer::{self, SendResult},
-    audit::Audits,
-    batch::ClaimedItem,
-    locks::KeyLocks,
-    messages,
-    owners::Owners,
-    progress::Progress,
-    records::KeyRecords,
-    writes::UnsavedNotes,
+    GuardedRequest, GuardedResponse, LookupClient, Outcome, Reply, Undelivered, answer::SendResult, audit::Audits,
+    locks::KeyLocks, messages, owners::Owners, progress::Progress, records::KeyRecords, writes::UnsavedNotes,
 };
 use crate::{
     config::SharedConfig,
     failpoint::failpoint,
     ledger::{
-        self, Attempt, AttemptId, Caller, Change, Decision, Evidence, Incoming, KeyEnds, KeyRecord, LeaseId, Replay,
-        SeenWrites, SendOutcome, Situation, Timestamp, Trust,
+        self, Attempt, AttemptId, Caller, Change, Decision, Evidence, Incoming, KeyEnds, KeyRecord, Replay,
+        ResourceRef, SeenWrites, SendOutcome, Situation, Timestamp, Trust,
     },
     problem::Problem,
     random::random,
-    request::{IDEMPOTENCY_KEY, Request},
     store::{SharedStore, StoreError},
     telemetry::metrics,
-    upstream::{Outgoing, SendError, Upstream},
+    upstream::Upstream,
 };
 
 pub struct Engine {
@@ -272,6 +262,7 @@ impl Engine {
             lookup: if may_send && progress.predecessors.is_some() { request.lookup() } else { None },
             newest: if may_send { request.among_newest() } else { None },
             has_sent: progress.has_sent(),
+            has_found: progress.has_found,
             arrived_at: now - request.age(),
             key_ends,
             is_declared_retry: record.is_some_and(|record| request.is_declared_retry_of(record)),
@@ -321,13 +312,18 @@ impl Engine {
 
         // 2. Send.
         let sending = self.owners.begin_send(request);
-        let SendResult { outcome, reply } = self.send(request, &claim, attempt.lease, deadline).await;
+        let with_id = claim.own_id().and_then(|id| request.with_id(id));
+        let has_chosen_id = with_id.is_some();
+        let SendResult { mut outcome, reply } = self.send(request, with_id, &claim, attempt.lease, deadline).await;
         if Instant::now() >= deadline {
             self.audits.note_stall(&request.plan, self.records.now());
         }
         failpoint("send.ended");
 
         // 3. Record.
+        if let SendOutcome::Created(resource @ ResourceRef { id: None, .. }) = &mut outcome {
+            resource.id = Box::pin(self.learn_id(request, key, &claim, resource)).await;
+        }
         let note_owner = async {
             if let SendOutcome::Created(resource) = &outcome {
                 self.note_owner(request, key, resource).await;
@@ -344,6 +340,15 @@ impl Engine {
                 if !is_first && request.plan.policy.has_lookup && matches!(reply, Reply::Live(_)) =>
             {
                 (progress.unsettled_send, progress.evidence) = (Some(reply), Evidence::default());
+            }
+            // Credentials may be allowed to create, but not to choose an id. The request then goes as it was written.
+            SendOutcome::NotApplied(_)
+                if has_chosen_id && matches!(&reply, Reply::Live(answer) if answer.status == 403) =>
+            {
+                request.id_was_refused.store(true, Ordering::Relaxed);
+                if request.is_in_batch() {
+                    return Ok(Flow::Respond(GuardedResponse::not_applied(reply, is_first)));
+                }
             }
             SendOutcome::NotApplied(_) => return Ok(Flow::Respond(GuardedResponse::not_applied(reply, is_first))),
             SendOutcome::Created(resource) => {
@@ -369,46 +374,6 @@ impl Engine {
         Ok(Flow::Reevaluate)
     }
 
-    async fn send(&self, request: &GuardedRequest, claim: &KeyRecord, lease: LeaseId, deadline: Instant) -> SendResult {
-        let route = request.plan.name.as_str();
-        let (answer, answered) = oneshot::channel();
-        if let Some(is_taken) = request.hand_to_batch(ClaimedItem { lease, deadline, answer }) {
-            let heard = match answered.await {
-                Ok(heard) => heard,
-                Err(_) if is_taken => Err(SendError::MaybeSent("the gate failed while it sent the batch".into())),
-                Err(_) => Err(SendError::NeverSent("it repeats another item of its batch".into())),
-            };
-            if !claim.last_send.is_first && !matches!(heard, Err(SendError::NeverSent(_))) {
-                metrics::RESENDS.with_label_values(&[route]).inc();
-            }
-            return heard.map_or_else(SendResult::from, |answer| answer::classify(request, answer));
-        }
-        let mut outgoing = uncompressed(request.as_sent());
-        if let Ok(key) = HeaderValue::from_str(&claim.metadata.idempotency_key) {
-            outgoing.headers.insert(IDEMPOTENCY_KEY, key);
-        }
-
-        let _timer = metrics::UPSTREAM_SECONDS.with_label_values(&[route]).start_timer();
-        let connection = match self.upstream.connect(deadline).await {
-            Ok(connection) => connection,
-            Err(error) => return error.into(),
-        };
-        failpoint("send.connected");
-        // The lease is checked last: a gate that was frozen since its claim may have lost the key to another.
-        if !self.records.store.holds_lease(lease) {
-            let outcome = SendOutcome::NotApplied("the gate could not be sure of its lease".into());
-            return SendResult { outcome, reply: Reply::Problem(messages::lease_in_doubt()) };
-        }
-        if !claim.last_send.is_first {
-            metrics::RESENDS.with_label_values(&[route]).inc();
-        }
-        let limit = answer::read_limit(&request.config);
-        match connection.exchange(&outgoing, limit).await {
-            Ok(answer) => answer::classify(request, answer.decompressed(limit)),
-            Err(error) => error.into(),
-        }
-    }
-
     fn attempt(&self, request: &GuardedRequest) -> Attempt {
         Attempt {
             id: AttemptId(random()),
@@ -420,13 +385,6 @@ impl Engine {
             was_absent: false,
         }
     }
-}
-
-/// The request, asking for an answer that any later caller can read.
-pub(super) fn uncompressed(request: &Request) -> Outgoing {
-    let mut outgoing = Outgoing::from(request);
-    outgoing.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    outgoing
 }
 
 fn replayed(request: &GuardedRequest, replay: Replay, has_found: bool) -> GuardedResponse {

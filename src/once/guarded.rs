@@ -1,7 +1,7 @@
 //! A guarded request going into the engine, and its response coming out.
 
 use std::{
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -15,13 +15,13 @@ use super::{
     lookup::{LookupRequest, spec},
 };
 use crate::{
-    config::{Config, OncePlan, StampPlace},
-    ledger::{AttemptTime, Fingerprint, Key, KeyEnds, KeyMetadata, KeyRecord, LookupSpec, StoredAnswer},
+    config::{Config, OnMissingKey, OncePlan, StampPlace},
+    ledger::{AttemptTime, Fingerprint, Key, KeyEnds, KeyMetadata, KeyRecord, LookupSpec, OnMismatch, StoredAnswer},
     limits::Permit,
     locked,
     problem::{Code, Problem},
-    random::random,
-    request::{Credentials, IDEMPOTENCY_KEY, Placement, Request},
+    random::random_uuid,
+    request::{Credentials, IDEMPOTENCY_KEY, Placement, Request, View},
     route::Captures,
     template::{Source, Values},
     upstream::Answer,
@@ -40,6 +40,8 @@ pub struct GuardedRequest {
     pub waiting: CancellationToken,
     /// Cancelled if its client leaves after that.
     pub abandoned: CancellationToken,
+    /// The CMS has refused an id that the gate chose, so it chooses none.
+    pub id_was_refused: AtomicBool,
     /// Set for an item of a batch, whose send is the batch's.
     batch: OnceLock<Mutex<Option<oneshot::Sender<ClaimedItem>>>>,
     /// These are worked out on first use, since a replay needs none of them.
@@ -61,7 +63,9 @@ impl GuardedRequest {
             request.head.body_credentials =
                 Credentials::of(&request.head, Some(&[])).with_fields(&request, &plan.key.credentials).into_fields();
         }
+        request.head.view = View::of(&request, &plan.key.view, plan.is_graphql);
         Self {
+            id_was_refused: false.into(),
             config,
             plan,
             captures,
@@ -104,9 +108,13 @@ impl GuardedRequest {
         let _ = self.batch.set(Some(batch).into());
     }
 
-    /// `None` unless the request is an item of a batch. Otherwise, whether the batch can still take it.
-    pub(super) fn hand_to_batch(&self, claim: ClaimedItem) -> Option<bool> {
-        Some(locked(self.batch.get()?).take().is_some_and(|batch| batch.send(claim).is_ok()))
+    pub(super) fn is_in_batch(&self) -> bool {
+        self.batch.get().is_some()
+    }
+
+    /// Says whether the batch can still take the item.
+    pub(super) fn hand_to_batch(&self, claim: ClaimedItem) -> bool {
+        self.batch.get().and_then(|batch| locked(batch).take()).is_some_and(|batch| batch.send(claim).is_ok())
     }
 
     /// Whether the two may lead to one key, so that one would wait for the other.
@@ -116,6 +124,12 @@ impl GuardedRequest {
             own == key && ahead.abs_diff(other) <= crate::ledger::WIDEST_TOLERANCE_SECONDS
         };
         self.key() == other.key() || undated(self).zip(undated(other)).is_some_and(is_same_write)
+    }
+
+    /// Whether the request would be refused for having the key of `other`, but not its content.
+    pub(super) fn conflicts_with(&self, other: &Self) -> bool {
+        let content = |it: &Self| it.identity.date.map_or(it.identity.fingerprint, |date| date.undated_fingerprint);
+        self.plan.policy.on_mismatch == OnMismatch::Reject && content(self) != content(other)
     }
 
     pub(super) fn attempt_time(&self) -> Option<AttemptTime> {
@@ -158,6 +172,7 @@ impl GuardedRequest {
                 && namespace.iter().chain([alias]).any(|name| name.contains(&fingerprint.to_string()))
         };
         match self.plan.key.ends {
+            _ if self.identity.is_by_content => KeyEnds::Answered,
             // A client that names its write has said which requests are repeats.
             _ if *stand_in => KeyEnds::Never,
             Some(ends) => ends,
@@ -175,6 +190,11 @@ impl GuardedRequest {
     /// The request as it goes to the CMS.
     pub fn as_sent(&self) -> &Request {
         self.stamped().unwrap_or(&self.request)
+    }
+
+    /// The request with `id` in the route's `id_field`; `None` if it has an id of its own, or no place for one.
+    pub(super) fn with_id(&self, id: &str) -> Option<Request> {
+        self.as_sent().stamped(self.plan.lookup.as_ref()?.id_field.as_ref()?, id, Placement::Set)
     }
 
     /// `None` if the route has no stamp, or the body has no place for it.
@@ -217,7 +237,11 @@ impl GuardedRequest {
     }
 
     /// A route's short `retention` is meant for keys that are made of content, and not for one that a client has named.
-    fn retention(&self) -> Option<Duration> {
+    pub fn retention(&self) -> Option<Duration> {
+        // Such a route has keys of every kind, and its `retention` is for those with an alias.
+        if self.identity.stand_in && self.plan.key.on_missing == OnMissingKey::Content {
+            return self.config.idempotency_key.retention.0;
+        }
         let (own, key) = (self.plan.retention.0?, &self.plan.key);
         let is_named_instead = self.identity.header_key.is_some()
             && key.uses(|source| *source == Source::Header(IDEMPOTENCY_KEY))
@@ -230,8 +254,7 @@ impl GuardedRequest {
         let head = &self.request.head;
         let idempotency_key = match (head.headers.get(IDEMPOTENCY_KEY), head.idempotency_key()) {
             (Some(clients_key), Ok(_)) => String::from_utf8_lossy(clients_key.as_bytes()).into_owned(),
-            // Some servers take nothing but a version 4 UUID.
-            _ => uuid::Builder::from_random_bytes(random()).into_uuid().to_string(),
+            _ => random_uuid(),
         };
         KeyMetadata {
             route: self.plan.key_name.clone(),

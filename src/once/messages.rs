@@ -150,3 +150,10 @@ impl From<StoreError> for Problem {
         Self::new(Code::StoreUnavailable, detail)
     }
 }
+
+pub fn conflict_in_batch(request: &GuardedRequest) -> Problem {
+    let alias = &request.identity.alias;
+    let detail =
+        format!("Two items of the batch have the alias `{alias}`, and differ. Nothing was sent; give each its own.");
+    Problem::new(Code::PayloadMismatch, detail)
+}

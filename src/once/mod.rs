@@ -19,11 +19,12 @@ mod operator;
 mod owners;
 mod progress;
 mod records;
+mod send;
 mod sweep;
 mod writes;
 
 pub use audit::{AUDIT_RESULTS, BlindVerdict, stored_verdicts};
-pub use batch::{BatchItem, BatchResult, passing_problem};
+pub use batch::{BatchItem, BatchResult, passing_problem, problems};
 pub use ending::Undelivered;
 pub use engine::Engine;
 pub use guarded::{GuardedRequest, GuardedResponse, Outcome, Reply};

@@ -8,12 +8,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Engine, GuardedRequest,
-    lookup::{LookupRequest, describe},
+    lookup::{LookupRequest, Picked},
     writes::OWNER,
 };
 use crate::{
     document::Json,
-    ledger::{Check, Key, LookupResult, LookupSpec, Newest, ResourceRef, Timestamp},
+    ledger::{Check, Key, LookupResult, LookupSpec, Newest, Purpose, ResourceRef, Timestamp},
     locked,
     store::Result,
     telemetry::metrics::timed_store,
@@ -70,12 +70,12 @@ impl Engine {
         newest: &Newest,
     ) -> LookupResult<ResourceRef> {
         let search = async {
-            let newer = self.lookups.list_newer(query, newest).await.found()?;
-            let candidate = |(id, listed)| self.candidate(query, spec, newest, id, listed);
-            let candidates: Vec<_> =
-                stream::iter(newer.resources).map(candidate).buffered(DETAILS_AT_ONCE).try_collect().await?;
-            let resource = spec.pick_newer(candidates.into_iter().flatten().collect()).found()?;
-            let found = describe(query, &newer.body, &resource).found()?;
+            if let Some(id) = &newest.own_id {
+                let picked = self.lookups.by_own_id(query, spec, id).await.found()?;
+                return Ok(self.lookups.describe(query, &picked, Purpose::Recover).await);
+            }
+            let picked = self.pick_among_newest(query, spec, newest).await?;
+            let found = self.lookups.describe(query, &picked, Purpose::Recover).await.found()?;
             let id = found.id.as_deref().unwrap_or_default();
 
             let _adopting = self.owners.adopting.lock().await;
@@ -88,6 +88,19 @@ impl Engine {
             Ok(LookupResult::Found(found))
         };
         search.await.unwrap_or_else(|other| other)
+    }
+
+    pub(super) async fn pick_among_newest(
+        &self,
+        query: LookupRequest<'_>,
+        spec: &LookupSpec,
+        newest: &Newest,
+    ) -> std::result::Result<Picked, LookupResult<ResourceRef>> {
+        let newer = self.lookups.list_newer(query, newest).await.found()?;
+        let candidate = |(id, listed)| self.candidate(query, spec, newest, id, listed);
+        let candidates: Vec<_> =
+            stream::iter(newer.resources).map(candidate).buffered(DETAILS_AT_ONCE).try_collect().await?;
+        Ok(Picked { body: newer.body, resource: spec.pick_newer(candidates.into_iter().flatten().collect()).found()? })
     }
 
     /// The whole resource, unless it is another key's or nothing like ours.

@@ -1,13 +1,14 @@
 //! What a request carries from one round of the engine's loop to the next.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use tokio::time::Instant;
 
 use super::{GuardedRequest, GuardedResponse, Outcome, Reply, locate::Location, locks::KeyGuard, messages};
 use crate::{
-    ledger::{Evidence, KeyMetadata, LookupSpec, Newest, Timestamp},
+    ledger::{Evidence, KeyMetadata, LookupSpec, Newest, Timestamp, is_random},
     problem::{Code, Problem},
+    random::random_uuid,
     telemetry::metrics,
 };
 
@@ -71,7 +72,11 @@ impl Progress<'_> {
         let Some((spec, (after, marked_at))) = request.among_newest().zip(mark) else {
             return self.new_metadata(request, request.lookup().cloned());
         };
-        let newest = spec.newest.clone().map(|newest| Newest { after, marked_at, ..newest });
+        let chosen_id = is_random(&after).then(random_uuid);
+        if chosen_id.as_ref().is_some_and(|id| request.id_was_refused.load(Relaxed) || request.with_id(id).is_none()) {
+            return self.claim_metadata(request, None);
+        }
+        let newest = spec.newest.clone().map(|it| Newest { after, marked_at, own_id: chosen_id.or(it.own_id), ..it });
         request.metadata(Some(LookupSpec { newest, ..spec.clone() }))
     }
 
@@ -100,6 +105,10 @@ impl Progress<'_> {
         // Any other problem would say that nothing was sent.
         let is_true_after_send = matches!(problem.code, Code::OutcomeUnknown | Code::OtherCaller);
         match unsettled {
+            // Some clients take an error page that is not JSON for a success.
+            Reply::Live(page) if is_true_after_send && request.plan.errors.needs_json() && page.json().is_none() => {
+                response
+            }
             Reply::Problem(_) if is_true_after_send => response,
             reply => GuardedResponse::new(Outcome::Unknown, reply),
         }

@@ -127,14 +127,15 @@ impl<'a> BodyReader<'a> {
 
 /// The memory that a request takes on its route, with the copies that are made of its body.
 pub fn footprint(request: &Request, route: Option<&Arc<Route>>) -> usize {
-    // A URL-encoded or converted body keeps a copy of its values. A stamp, a batch or an event copies it again.
+    // A URL-encoded, converted or GraphQL body keeps a copy of its values. A stamp, a batch or an event copies it again.
     let is_unescaped = matches!(&request.content, Content::Form(form) if !form.is_multipart());
     let is_copied = route.is_some_and(|route| match &route.action {
-        Action::Once(once) => once.stamp.is_some(),
+        Action::Once(once) => once.stamp.is_some() || once.policy.can_choose_id,
         Action::Webhook(_) | Action::Batch(_) => true,
         Action::Retry(_) | Action::Pass => false,
     });
-    let copies = (1 + usize::from(is_unescaped || request.is_converted)) * (1 + usize::from(is_copied));
+    let copies =
+        (1 + usize::from(is_unescaped || request.is_converted || request.is_graphql())) * (1 + usize::from(is_copied));
     request.decoded.len() * copies + if request.is_decompressed { request.sent.len() } else { 0 }
 }
 

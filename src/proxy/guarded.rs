@@ -22,12 +22,12 @@ use super::{
     upload,
 };
 use crate::{
-    config::{Action, Config, ErrorPlan, KEYED_ROUTE, OnMissingKey, OncePlan, Route},
+    config::{Action, Config, KEYED_ROUTE, OnMissingKey, OncePlan, Route},
     failpoint::failpoint,
     limits::{MAX_SMALL_ANSWER, Permit, attach},
     once::{GuardedRequest, GuardedResponse, Outcome, Reply, identify},
     problem::{Code, Problem},
-    request::{BatchRequest, Content, Head, IDEMPOTENCY_KEY, Request},
+    request::{BatchRequest, Head, IDEMPOTENCY_KEY, Request},
     route::{self, Captures, Matched},
     upstream::{Answer, Outgoing, SendError},
 };
@@ -185,12 +185,15 @@ impl Proxy {
             // Reserve the largest decompressed size only now, so that requests which wait for a thread do not hold it.
             permit.memory.try_grow(limit.0).map_err(|problem| unread(&head, problem))?;
         }
-        let request = executor.run(move || Request { spool, ..Request::new(head, sent, limit) }).await;
+        let routes = config.clone();
+        let parse = move || {
+            let request = Request::new(head, sent, limit).with_spool(spool);
+            (matched.or_else(|| route::by_request(&routes, &request)), request)
+        };
+        let (matched, request) = executor.run(parse).await;
         if let Some(write) = &mut context.write {
-            write.may_delete |= matches!(request.content, Content::Form(_)) && request.methods().may_delete();
+            write.may_delete |= request.body_may_delete();
         }
-
-        let matched = matched.or_else(|| route::by_request(config, &request));
         let route = matched.as_ref().map(|matched| &matched.route);
         if let Err(problem) = permit.memory.try_resize(body::footprint(&request, route)) {
             return Err(Refusal { route: route.cloned(), problem });
@@ -229,7 +232,7 @@ impl Proxy {
             Action::Batch(settings) => {
                 match (permit.wait_for_cms(), BatchRequest::new(settings.clone(), request, &matched.captures)) {
                     (Err(problem), _) => Err(problem),
-                    (_, Some(batch)) => Box::pin(self.handle_batch(config, batch, started)).await,
+                    (_, Some(batch)) => Box::pin(self.handle_batch(config, batch.into(), false, started)).await,
                     (_, None) => {
                         Err(Problem::new(Code::BodyInvalid, "The batch lacks a value for the route's `prefix`."))
                     }
@@ -345,7 +348,8 @@ impl Proxy {
 
     /// Sends a request whose body was read, but that turned out to need no guard.
     async fn forward(&self, request: &Request) -> Response {
-        unguarded_response(self.upstream.send(&Outgoing::from(request), self.upstream.timeout(), 0).await)
+        let sent = self.upstream.send(&Outgoing::from(request), self.upstream.timeout(), 0).await;
+        unguarded_response(&self.config.load(), sent)
     }
 
     /// Like `forward`, for a body that is too large to buffer.
@@ -359,7 +363,8 @@ impl Proxy {
             Ok(chunk.map(|chunk| (chunk, session)))
         });
         let deadline = tokio::time::Instant::now() + self.upstream.timeout();
-        unguarded_response(async { self.upstream.connect(deadline).await?.stream(&outgoing, rest).await }.await)
+        let sent = async { self.upstream.connect(deadline).await?.stream(&outgoing, rest).await }.await;
+        unguarded_response(&self.config.load(), sent)
     }
 }
 
@@ -380,13 +385,13 @@ fn reserve_for_replay(mut response: GuardedResponse, mut permit: Permit) -> Guar
     response
 }
 
-pub(super) fn unguarded_response(sent: Result<Answer, SendError>) -> Response {
+pub(super) fn unguarded_response(config: &Config, sent: Result<Answer, SendError>) -> Response {
     match sent {
         Ok(answer) => answer.into(),
-        Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), &ErrorPlan::PLAIN),
+        Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), config.unguarded_errors()),
         Err(SendError::MaybeSent(cause) | SendError::Acknowledged(cause)) => {
             tracing::warn!(cause, "an unguarded request failed");
-            Response::empty(502)
+            respond::unanswered(config).unwrap_or_else(|| Response::empty(502))
         }
     }
 }
@@ -399,6 +404,6 @@ fn refuse(config: &Config, route: Option<&Route>, problem: Problem) -> Response 
         None if route.is_some_and(|route| matches!(route.action, Action::Batch(_))) => {
             respond::guarded(problem.into(), None, config.errors())
         }
-        None => respond::problem(&problem, &ErrorPlan::PLAIN),
+        None => respond::problem(&problem, config.unguarded_errors()),
     }
 }

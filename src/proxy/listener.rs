@@ -49,6 +49,7 @@ tokio::task_local! {
 }
 
 struct ClientConnection {
+    config: SharedConfig,
     client: Client,
     has_header: Cell<bool>,
     /// The count starts again with each request.
@@ -77,8 +78,8 @@ pub(super) fn count_bytes_read(count: usize) {
     let _ = CONNECTION.try_with(|connection| connection.bytes_read.update(|read| read.saturating_add(count)));
 }
 
-/// Fails if an unfinished header is too large, or if the memory budget has no room for it.
-pub(super) fn check_header_size() -> Result<(), Problem> {
+/// Fails with a whole response if an unfinished header is too large, or if the memory budget has no room for it.
+pub(super) fn check_header_size() -> Result<(), Vec<u8>> {
     let check = |connection: &ClientConnection| match connection.bytes_read.get() {
         read if connection.has_header.get() || read < MAX_SMALL_HEADER => Ok(()),
         // pingora's buffer grows by doubling, so reserve twice what has been read.
@@ -91,7 +92,9 @@ pub(super) fn check_header_size() -> Result<(), Problem> {
             Err(Problem::new(Code::HeaderTooLarge, detail))
         }
     };
-    CONNECTION.try_with(check).unwrap_or(Ok(()))
+    let refusal =
+        |connection: &ClientConnection| check(connection).map_err(|it| respond::raw(&it, &connection.config.load()));
+    CONNECTION.try_with(refusal).unwrap_or(Ok(()))
 }
 
 /// Accepts connections until it is dropped. Requests under way go on in their own tasks.
@@ -114,7 +117,7 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
                     // A handshake costs too much to spend on a refusal.
                     if tls.is_none() {
                         let problem = Problem::overloaded("many connections", "connections", limit);
-                        tokio::spawn(refuse_connection(socket, problem));
+                        tokio::spawn(refuse_connection(socket, respond::raw(&problem, &config.load())));
                     }
                     continue;
                 };
@@ -123,6 +126,7 @@ pub async fn serve(listener: TcpListener, proxy: Proxy) {
                         address: client.ip().to_canonical().to_string().try_into().ok(),
                         is_https: tls.is_some(),
                     },
+                    config: config.clone(),
                     has_header: false.into(),
                     bytes_read: 0.into(),
                     header_memory: memory.for_request().into(),
@@ -182,9 +186,9 @@ async fn header_timeout(timer: Pin<&mut Sleep>) {
     }
 }
 
-async fn refuse_connection(mut socket: TcpStream, problem: Problem) {
+async fn refuse_connection(mut socket: TcpStream, response: Vec<u8>) {
     let respond = async {
-        socket.write_all(&respond::raw(&problem)).await?;
+        socket.write_all(&response).await?;
         socket.shutdown().await?;
         // Closing with the request unread would reset the connection and lose the response.
         tokio::io::copy(&mut socket, &mut tokio::io::sink()).await

@@ -87,7 +87,8 @@ impl Observer {
         let verdict = match identity {
             Ok(identity) => {
                 let retained_until = plan.retention.0.map(|retention| Instant::now() + retention);
-                if self.seen().insert(identity.key, retained_until) {
+                // Whether such a request is a repeat depends on an answer that is not watched here.
+                if identity.is_by_content || self.seen().insert(identity.key, retained_until) {
                     observation.claimed = Some(identity.key);
                     "first"
                 } else {

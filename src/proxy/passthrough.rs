@@ -17,7 +17,6 @@ use super::{
     respond, upgrade,
 };
 use crate::{
-    config::ErrorPlan,
     once::PassingWrite,
     problem::Problem,
     upstream::{POOL_IDLE_TIMEOUT, describe, headers},
@@ -50,7 +49,8 @@ impl Proxy {
         if context.may_write
             && let Err(problem) = self.drain.admit_write(&mut context.drain_token)
         {
-            Box::pin(self.finish(session, respond::problem(&problem, &ErrorPlan::PLAIN), context)).await?;
+            let response = respond::problem(&problem, self.config.load().unguarded_errors());
+            Box::pin(self.finish(session, response, context)).await?;
             return Ok(RESPONDED);
         }
         Ok(PASS_THROUGH)
@@ -157,10 +157,12 @@ impl Proxy {
         if has_responded {
             return status;
         }
-        if let Some(cause) = &context.connect_error
-            && !context.was_sent
-        {
-            let response = respond::problem(&Problem::unreachable(cause), &ErrorPlan::PLAIN);
+        let config = self.config.load_full();
+        let response = match context.connect_error.as_ref().filter(|_| !context.was_sent) {
+            Some(cause) => Some(respond::problem(&Problem::unreachable(cause), config.unguarded_errors())),
+            None => respond::unanswered(&config).filter(|_| status >= 500),
+        };
+        if let Some(response) = response {
             let _ = response.write(session, &self.memory).await;
         } else {
             let _ = session.respond_error(status).await;

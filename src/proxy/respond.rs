@@ -9,12 +9,12 @@ use pingora::{Error, ErrorType, http::ResponseHeader, proxy::Session};
 use serde_json::{Value, json};
 
 use crate::{
-    config::{ErrorPlan, ErrorStyle},
+    config::{Config, ErrorPlan, ErrorStyle},
     document::{Field, XmlRpc},
     ledger::Key,
     limits::{MAX_SMALL_ANSWER, MemoryBudget, STEP},
     once::{GuardedResponse, Outcome, Reply, Undelivered},
-    problem::Problem,
+    problem::{Code, Problem},
     telemetry::metrics,
     template::{Source, Values},
     upstream::{Answer, UnreadBody},
@@ -22,6 +22,7 @@ use crate::{
 
 /// How much of a CMS's refusal is quoted under `errors: http500`.
 const MAX_QUOTED_BYTES: usize = 1000;
+const MAX_REASON_LENGTH: usize = 500;
 const OUTCOME: HeaderName = HeaderName::from_static("oncegate-outcome");
 const KEY: HeaderName = HeaderName::from_static("oncegate-key");
 const MISMATCH: HeaderName = HeaderName::from_static("oncegate-mismatch");
@@ -32,6 +33,8 @@ pub struct Response {
     pub headers: HeaderMap,
     pub body: Bytes,
     rest: Option<UnreadBody>,
+    /// The words of the status line, if they are not the usual ones.
+    reason: Option<String>,
     pub undelivered: Vec<Undelivered>,
     /// This is the CMS's answer to this very request.
     pub is_live: bool,
@@ -73,7 +76,7 @@ pub fn problem(problem: &Problem, errors: &ErrorPlan) -> Response {
             Response { headers, body: XmlRpc::write(&fault).into(), ..Response::empty(200) }
         }
         ErrorStyle::Http500 => Response::json(500, &json!({ "error": format!("{}: {detail}", code.name()) })),
-        ErrorStyle::Problem => {
+        ErrorStyle::Problem | ErrorStyle::Json | ErrorStyle::Graphql => {
             let title = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
             let mut body = json!({ "type": "about:blank", "title": title, "status": status, "code": code.name(), "detail": detail });
             if let Some(url) = url {
@@ -84,8 +87,17 @@ pub fn problem(problem: &Problem, errors: &ErrorPlan) -> Response {
             {
                 more.into_iter().for_each(|(name, value)| _ = own.entry(name).or_insert(value));
             }
+            if errors.style == ErrorStyle::Graphql {
+                body["errors"] = json!([{ "message": detail, "extensions": { "code": code.name().to_uppercase() } }]);
+            }
             let mut response = Response::json(status, &body);
-            response.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+            if errors.needs_json() {
+                // Some clients make their message of the status line alone.
+                let printable = |c: char| if c.is_ascii_graphic() { c } else { ' ' };
+                response.reason = Some(detail.chars().map(printable).take(MAX_REASON_LENGTH).collect());
+            } else {
+                response.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+            }
             response
         }
     };
@@ -93,6 +105,12 @@ pub fn problem(problem: &Problem, errors: &ErrorPlan) -> Response {
         response.headers.insert(RETRY_AFTER, (delay.as_secs() + u64::from(delay.subsec_nanos() > 0)).into());
     }
     response
+}
+
+/// The response to an unguarded request that the CMS did not answer; `None` if a bare status will do.
+pub fn unanswered(config: &Config) -> Option<Response> {
+    let detail = "The CMS did not answer. The gate does not guard this request, so it may have been applied.";
+    config.errors().needs_json().then(|| problem(&Problem::new(Code::OutcomeUnknown, detail), config.errors()))
 }
 
 /// Supplies `{error.NAME}` from the members that every problem has.
@@ -110,8 +128,8 @@ impl Values for ErrorValues<'_> {
 }
 
 /// Writes out a whole response, for a connection that is refused before pingora has a request from it.
-pub fn raw(failure: &Problem) -> Vec<u8> {
-    let Response { status, headers, body, .. } = problem(failure, &ErrorPlan::PLAIN);
+pub fn raw(failure: &Problem, config: &Config) -> Vec<u8> {
+    let Response { status, headers, body, .. } = problem(failure, config.unguarded_errors());
     let lines: String =
         headers.iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap_or_default())).collect();
     [
@@ -131,7 +149,7 @@ fn as_http500(answer: &Answer) -> Response {
 
 impl From<Answer> for Response {
     fn from(Answer { status, headers, body, rest, .. }: Answer) -> Self {
-        Self { status, headers, body, rest, undelivered: Vec::new(), is_live: true }
+        Self { status, headers, body, rest, reason: None, undelivered: Vec::new(), is_live: true }
     }
 }
 
@@ -142,14 +160,19 @@ impl Response {
             headers: HeaderMap::new(),
             body: Bytes::new(),
             rest: None,
+            reason: None,
             undelivered: Vec::new(),
             is_live: false,
         }
     }
 
     pub fn json(status: u16, body: &serde_json::Value) -> Self {
+        Self::of_json(status, body.to_string().into())
+    }
+
+    pub fn of_json(status: u16, body: Bytes) -> Self {
         let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))].into_iter().collect();
-        Self { headers, body: body.to_string().into(), ..Self::empty(status) }
+        Self { headers, body, ..Self::empty(status) }
     }
 
     pub fn set_outcome(&mut self, outcome: Outcome) {
@@ -179,6 +202,7 @@ impl Response {
         head.headers = self.headers;
         let mut head = ResponseHeader::from(head);
         head.set_status(self.status)?;
+        head.set_reason_phrase(self.reason.as_deref())?;
         session.write_response_header(Box::new(head), false).await?;
 
         let mut chunk = self.body;

@@ -24,7 +24,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{listener, respond};
+use super::listener;
 
 const MAX_HELD_HEADER: usize = 8 << 10;
 
@@ -94,11 +94,11 @@ impl AsyncRead for ClientSocket {
         // Send the held header now, since its body may be slow. If the socket is full, the next write tries again.
         let _ = self.poll_write_held(context);
         if !self.is_refused
-            && let Err(problem) = listener::check_header_size()
+            && let Err(response) = listener::check_header_size()
         {
             self.is_refused = true;
             // One write is enough for so few bytes, unless the client reads nothing.
-            let _ = Pin::new(&mut self.stream).poll_write(context, &respond::raw(&problem));
+            let _ = Pin::new(&mut self.stream).poll_write(context, &response);
             let _ = Pin::new(&mut self.stream).poll_shutdown(context);
         }
         let before = buffer.filled().len();

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::{Content, Credentials, Head, IDEMPOTENCY_KEY, METHOD_OVERRIDES, Methods, Request};
 use crate::{
-    config::{Batch, Size},
-    document::{FieldPath, Json, PathStep},
+    config::{Batch, BatchOf, Size},
+    document::{Json, PathStep},
     route::Captures,
 };
 
@@ -42,7 +42,8 @@ impl BatchRequest {
         };
         let values = (&request, captures);
         let prefix = settings.prefix.as_ref().map_or(Some(String::new()), |prefix| prefix.render_target(&values))?;
-        let is_atomic = settings.atomic_if.iter().any(|condition| condition.fits(&values));
+        let is_atomic =
+            settings.of == BatchOf::Records || settings.atomic_if.iter().any(|condition| condition.fits(&values));
         let prefix = prefix.trim_end_matches('/').to_owned();
         Some(Self { settings, is_atomic, request, document, items: list.items(), list, prefix })
     }
@@ -54,23 +55,26 @@ impl BatchRequest {
     /// The item as a request of its own, with the batch's credentials. `None` if it has no path.
     pub fn alone(&self, index: usize) -> Option<Request> {
         let (item, outer) = (&self.items[index], &self.request.head);
-        let method = text(item, "method").and_then(|name| Methods::parse(name.as_bytes())).unwrap_or(Method::POST);
-        let target = Credentials::added_to(&format!("{}{}", self.prefix, text(item, "path")?), outer);
+        let (method, target, body, own_key) = match self.settings.of {
+            BatchOf::Records => (outer.method.clone(), outer.target.clone(), Some(item.clone()), None),
+            BatchOf::Requests => (
+                text(item, "method").and_then(|name| Methods::parse(name.as_bytes())).unwrap_or(Method::POST),
+                Credentials::added_to(&format!("{}{}", self.prefix, text(item, "path")?), outer).into(),
+                item.member("body"),
+                header_in(item, IDEMPOTENCY_KEY.as_str()),
+            ),
+        };
         let is_kept =
             |name: &str| !name.starts_with("content-") && !METHOD_OVERRIDES.contains(&&*name.replace('_', "-"));
         let kept = outer.headers.iter().filter(|(name, _)| is_kept(name.as_str()));
         let mut headers: HeaderMap = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let derived_key = || Some(format!("{}#{index}", outer.idempotency_key().ok()??));
-        if let Some(key) = header_in(item, IDEMPOTENCY_KEY.as_str()).or_else(derived_key) {
+        if let Some(key) = own_key.or_else(derived_key) {
             headers.insert(IDEMPOTENCY_KEY, HeaderValue::from_bytes(key.as_bytes()).ok()?);
         }
-        let head = Head { spellings: outer.spellings.clone(), ..Head::new(method, target.as_bytes(), headers) };
-        Some(Request::new(
-            head,
-            member(item, "body").map(|body| body.bytes().clone()).unwrap_or_default(),
-            Size(usize::MAX),
-        ))
+        let head = Head { spellings: outer.spellings.clone(), ..Head::new(method, &target, headers) };
+        Some(Request::new(head, body.map(|body| body.bytes().clone()).unwrap_or_default(), Size(usize::MAX)))
     }
 
     /// The batch with only the `kept` items. One that comes with a request has been stamped, and is rewritten.
@@ -80,10 +84,13 @@ impl BatchRequest {
         }
         let item = |&(index, stamped): &(usize, Option<&Request>)| {
             let Some(stamped) = stamped else { return self.items[index].bytes().clone() };
+            if self.settings.of == BatchOf::Records {
+                return stamped.sent.clone();
+            }
             let path = String::from_utf8_lossy(&stamped.head.target[self.prefix.len()..]);
-            let item = replace(&self.items[index], member(&self.items[index], "body"), &stamped.sent);
+            let item = replace(&self.items[index], self.items[index].member("body"), &stamped.sent);
             let item = Json::parse(&item).unwrap_or_else(|_| self.items[index].clone());
-            replace(&item, member(&item, "path"), json!(path).to_string().as_bytes())
+            replace(&item, item.member("path"), json!(path).to_string().as_bytes())
         };
         let body = replace(&self.document, Some(self.list.clone()), &list_of(kept.iter().map(item)));
         let mut head = self.request.head.clone();
@@ -95,10 +102,9 @@ impl BatchRequest {
         Request::new(head, body, Size(usize::MAX))
     }
 
-    /// The list of answers in the CMS's `document`, if it has `count`.
-    pub fn answers_in(&self, document: &Json, count: usize) -> Option<Vec<Json>> {
-        let answers = document.select(&self.settings.answers).pop().filter(Json::is_list)?.items();
-        (answers.len() == count).then_some(answers)
+    /// The list of answers in the CMS's `document`.
+    pub fn answers_in(&self, document: &Json) -> Option<Vec<Json>> {
+        Some(document.select(&self.settings.answers).pop().filter(Json::is_list)?.items())
     }
 
     /// The CMS's `document`, or a new one, with `answers` as its list.
@@ -107,11 +113,16 @@ impl BatchRequest {
         if let Some(document) = document {
             return replace(document, document.select(&self.settings.answers).pop(), &list);
         }
+        self.wrap(list)
+    }
+
+    /// A document with `value` where the list of answers goes. With one record there, it is the answer to a single create.
+    pub fn wrap(&self, value: Vec<u8>) -> Bytes {
         let wrap = |inner: Vec<u8>, step: &PathStep| match step {
             PathStep::Name(name) => [format!("{{{}:", json!(name)).as_bytes(), &inner, b"}"].concat(),
             _ => inner,
         };
-        self.settings.answers.steps().iter().rev().fold(list, wrap).into()
+        self.settings.answers.steps().iter().rev().fold(value, wrap).into()
     }
 }
 
@@ -122,7 +133,7 @@ pub fn read_answer(answer: &Json) -> Option<(u16, HeaderMap, Bytes)> {
     Some((
         text(answer, "status")?.parse().ok()?,
         headers,
-        member(answer, "body").map(|body| body.bytes().clone()).unwrap_or_default(),
+        answer.member("body").map(|body| body.bytes().clone()).unwrap_or_default(),
     ))
 }
 
@@ -134,16 +145,12 @@ pub fn write_answer(status: u16, headers: &HeaderMap, body: &Bytes) -> Bytes {
     [b"{\"body\":", &body[..], format!(",\"status\":{status},\"headers\":{headers}}}").as_bytes()].concat().into()
 }
 
-fn member(object: &Json, name: &str) -> Option<Json> {
-    object.select(&FieldPath::default().then(PathStep::Name(name.into()))).pop()
-}
-
 fn text(object: &Json, name: &str) -> Option<String> {
-    member(object, name)?.field().text().map(str::to_owned)
+    object.member(name)?.field().text().map(str::to_owned)
 }
 
 fn header_in(item: &Json, name: &str) -> Option<String> {
-    let headers: serde_json::Map<_, _> = serde_json::from_slice(member(item, "headers")?.bytes()).ok()?;
+    let headers: serde_json::Map<_, _> = serde_json::from_slice(item.member("headers")?.bytes()).ok()?;
     let (_, value) = headers.iter().find(|(own, _)| own.eq_ignore_ascii_case(name))?;
     value.as_str().or(value[0].as_str()).map(str::to_owned)
 }

@@ -65,7 +65,7 @@ impl Request {
         let (mut in_body, mut in_query) = (Vec::new(), Vec::new());
         for source in ignored {
             match source {
-                Source::Body(path) => in_body.push(path),
+                Source::Body(path) | Source::Graphql(path) => in_body.push(path),
                 Source::Query(path) => in_query.push(path),
                 _ => {}
             }

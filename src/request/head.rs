@@ -1,6 +1,9 @@
 //! A request's method, target and headers.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method,
@@ -8,7 +11,7 @@ use http::{
 };
 
 use crate::{
-    document::{Field, Form},
+    document::{Field, Form, Json},
     ledger::host_name,
     problem::{Code, Problem},
     template::{Source, Values, header_fields},
@@ -28,6 +31,8 @@ pub struct Head {
     pub spellings: HeaderSpellings,
     /// Credentials from the body, by the name of their field. A query by POST needs them when the body is gone.
     pub body_credentials: Vec<(String, String)>,
+    /// What the request wants its answer to show, once its route is known.
+    pub view: super::View,
 }
 
 /// Header names as the client wrote them. Old software looks for `Authorization` and misses `authorization`.
@@ -59,6 +64,7 @@ impl Head {
             query: Form::url_encoded(&query).unwrap_or_default(),
             spellings: HeaderSpellings::default(),
             body_credentials: Vec::new(),
+            view: super::View::default(),
         }
     }
 
@@ -69,6 +75,11 @@ impl Head {
     /// The `Host` header, including any port.
     pub fn host(&self) -> &str {
         self.text(HOST).unwrap_or_default()
+    }
+
+    fn claim(&self, name: &str) -> Option<Field> {
+        let claims = BASE64_URL_SAFE_NO_PAD.decode(self.text(AUTHORIZATION)?.split('.').nth(1)?).ok()?;
+        Some(Json::parse(&claims.into()).ok()?.member(name)?.field())
     }
 
     pub fn scheme(&self) -> &str {
@@ -147,6 +158,7 @@ impl Values for Head {
             Source::Query(path) => self.query.fields(path),
             Source::Header(name) => header_fields(&self.headers, name),
             Source::BasicUser => self.basic_user().into_iter().collect(),
+            Source::Claim(name) => self.claim(name).into_iter().collect(),
             Source::Host => vec![Field::Text(host_name(self.host()).to_lowercase())],
             _ => Vec::new(),
         }

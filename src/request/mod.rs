@@ -7,8 +7,9 @@ mod fingerprint;
 mod head;
 mod spool;
 mod stamp;
+mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use batch::{BatchRequest, read_answer, write_answer};
 pub use body::Content;
@@ -17,10 +18,11 @@ pub use credentials::{Credentials, is_credential_name};
 pub use head::{Head, HeaderSpellings, IDEMPOTENCY_KEY, METHOD_OVERRIDES, Methods, add_parameter, may_override_method};
 pub use spool::{Spool, Spooler};
 pub use stamp::Placement;
+pub use view::View;
 
 use crate::{
     config::Size,
-    document::{Field, encoding::decompress, file_name},
+    document::{ContentType, Field, GraphQl, GraphQlError, Json, encoding::decompress, file_name},
     template::{Source, Values},
 };
 
@@ -37,6 +39,8 @@ pub struct Request {
     pub is_converted: bool,
     /// If the body is the skeleton of a large upload, its files.
     pub spool: Option<Arc<Spool>>,
+    /// The body is read as GraphQL only if a rule or a template asks for that.
+    graphql: OnceLock<Arc<Result<GraphQl, GraphQlError>>>,
 }
 
 impl Request {
@@ -51,7 +55,33 @@ impl Request {
             Ok(Some(body)) => (body, true),
             Ok(None) | Err(_) => (sent.clone(), false),
         };
-        Self { head, sent, decoded, is_decompressed, content, is_converted, spool: None }
+        Self { head, sent, decoded, is_decompressed, content, is_converted, spool: None, graphql: OnceLock::new() }
+    }
+
+    pub fn with_spool(self, spool: Option<Arc<Spool>>) -> Self {
+        Self { spool, ..self }
+    }
+
+    pub fn graphql(&self) -> Result<&GraphQl, &GraphQlError> {
+        let read = || match &self.content {
+            Content::Json(body) => GraphQl::read(body),
+            _ if ContentType::of(&self.head.headers).media_type() == "application/graphql" => {
+                GraphQl::read_text(&String::from_utf8_lossy(&self.decoded))
+            }
+            _ => Err(GraphQlError::Invalid("its body is not valid JSON".into())),
+        };
+        self.graphql.get_or_init(|| read().into()).as_ref().as_ref()
+    }
+
+    /// Whether the request has come to an address at which a rule expects GraphQL.
+    pub fn is_graphql(&self) -> bool {
+        self.graphql.get().is_some()
+    }
+
+    /// A lone mutation with its field and arguments as its body, so that its fingerprint is made of those.
+    pub fn as_mutation(&self) -> Option<Self> {
+        let summary = self.graphql().ok().filter(|graphql| graphql.selection.is_some())?.summary.clone();
+        Some(Self { content: Content::Json(summary), is_converted: false, ..self.clone() })
     }
 
     /// The request as earlier releases read it, where that may differ. Their stores hold keys that were derived so.
@@ -90,6 +120,22 @@ impl Request {
         }
     }
 
+    fn file_count(&self) -> usize {
+        match &self.content {
+            Content::Form(form) if form.is_multipart() => {
+                form.entries.iter().filter(|it| it.filename.is_some()).count()
+            }
+            _ => self.file().iter().count(),
+        }
+    }
+
+    /// Whether the body overrides the method with DELETE, or has a mutation that is named like a deletion.
+    pub fn body_may_delete(&self) -> bool {
+        let deletes = |graphql: &GraphQl| graphql.mutations.iter().any(|name| name.to_lowercase().contains("delete"));
+        (matches!(self.content, Content::Form(_)) && self.methods().may_delete())
+            || (self.is_graphql() && self.graphql().is_ok_and(deletes))
+    }
+
     pub fn methods(&self) -> Methods {
         let mut methods = self.head.methods();
         // Frameworks read a `_method` field only in a POST, and routing waits for the body only then.
@@ -106,6 +152,8 @@ impl Values for Request {
         match (source, &self.content) {
             (Source::Body(path), Content::Json(json)) => json.fields(path),
             (Source::Body(path), Content::Form(form)) => form.fields(path),
+            (Source::Graphql(path), _) => self.graphql().map(|it| it.summary.fields(path)).unwrap_or_default(),
+            (Source::FileCount, _) => vec![Field::Text(self.file_count().to_string())],
             // A name in another charset is still a name, and the file's bytes are in the key too.
             (Source::FileName, _) => {
                 self.file().iter().filter_map(|it| it.0.text()).map(|it| Field::Text(it.into())).collect()
@@ -113,5 +161,15 @@ impl Values for Request {
             (Source::FileSize, _) => self.file().into_iter().map(|(_, size)| Field::Text(size.to_string())).collect(),
             _ => self.head.get(source),
         }
+    }
+
+    fn document(&self, source: &Source) -> Option<Json> {
+        let value = match (source, &self.content) {
+            (Source::Body(path), Content::Json(json)) => json.select(path).pop(),
+            (Source::Body(path), Content::Form(form)) if !path.steps().is_empty() => form.fields(path).pop()?.json(),
+            (Source::Graphql(path), _) => self.graphql().ok()?.summary.select(path).pop(),
+            _ => None,
+        };
+        value.filter(|value| value.field() == Field::Compound)
     }
 }

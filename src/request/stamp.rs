@@ -48,7 +48,7 @@ impl Request {
         for outdated in [CONTENT_ENCODING.as_str(), "content-md5", "content-digest", "digest"] {
             head.headers.remove(outdated);
         }
-        Some(Self { spool: self.spool.clone(), ..Self::new(head, body.into(), Size(usize::MAX)) })
+        Some(Self::new(head, body.into(), Size(usize::MAX)).with_spool(self.spool.clone()))
     }
 
     /// The request with `stamp` in the query's `field`, or `None` if the query or the body has that field already.
@@ -120,7 +120,12 @@ fn edit_form(form: &Form, body: &[u8], field: &FieldPath, stamp: &str, placement
     Some(match &form.closing {
         Some(closing) => {
             let part = format!("\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{stamp}\r\n");
-            (closing.offset..closing.offset, [&closing.delimiter, part.as_bytes()].concat())
+            // A CMS that streams an upload reads only the fields before the file.
+            let file = form.entries.iter().find(|entry| entry.filename.is_some()).and_then(|file| file.span.as_ref());
+            let at = file
+                .and_then(|file| memchr::memmem::rfind(&body[..file.start], &closing.delimiter))
+                .unwrap_or(closing.offset);
+            (at..at, [&closing.delimiter, part.as_bytes()].concat())
         }
         None => (body.len()..body.len(), format!("&{}={}", encode(&name), encode(stamp)).into()),
     })
@@ -128,7 +133,7 @@ fn edit_form(form: &Form, body: &[u8], field: &FieldPath, stamp: &str, placement
 
 /// The name of each step, or `None` if a step is a wildcard.
 fn names(steps: &[PathStep]) -> Option<Vec<&str>> {
-    steps.iter().map(|step| if let PathStep::Name(name) = step { Some(name.as_str()) } else { None }).collect()
+    steps.iter().map(PathStep::name).collect()
 }
 
 #[cfg(test)]
@@ -166,6 +171,12 @@ mod tests {
         assert_eq!(
             stamp("multipart/form-data; boundary=b", "--b--", "id", Placement::Set).unwrap(),
             "--b\r\nContent-Disposition: form-data; name=\"id\"\r\n\r\nm\"\r\n--b--"
+        );
+        let upload = "--b\r\nContent-Disposition: form-data; name=f; filename=a\r\n\r\nbytes\r\n--b--";
+        let stamped = stamp("multipart/form-data; boundary=b", upload, "id", Placement::Set).unwrap();
+        assert_eq!(
+            stamped.strip_suffix(upload),
+            Some("--b\r\nContent-Disposition: form-data; name=\"id\"\r\n\r\nm\"\r\n")
         );
     }
 }

@@ -51,14 +51,15 @@ fn failure(matcher: &Matcher, rule: &Rule, is_retry: bool) -> Option<(Progress, 
     {
         return Some((Progress::Method, format!("the request has {choice}")));
     }
-    let captures = matcher.address_fits(rule).unwrap_or_default();
+    let mut captures = matcher.address_fits(rule).unwrap_or_default();
     if let Some(condition) = rule.conditions.iter().find(|it| matcher.value_fits(it, &captures) != Some(true)) {
         return Some((Progress::Method, format!("{} does not fit `{}`", condition.value, condition.matches)));
     }
     if matcher.conditions_fit(rule, &captures, is_retry) != Some(true) {
         return Some((Progress::Method, "an upgrade is never repeated".into()));
     }
-    None
+    let field = rule.graphql.as_ref().filter(|_| matcher.mutation_fits(rule, &mut captures, is_retry) != Some(true))?;
+    Some((Progress::Method, format!("the request has no mutation `{field}`")))
 }
 
 fn any_of(options: &[impl ToString]) -> String {

@@ -73,14 +73,17 @@ fn find(config: &Config, head: &Head, body: BodyState) -> Routing {
     for route in &config.routes {
         let is_retry = route.action.lifts_guard();
         for rule in &route.rules {
-            let Some(captures) = matcher.address_fits(rule) else { continue };
+            let Some(mut captures) = matcher.address_fits(rule) else { continue };
             let action_fits = match (&route.action, body) {
                 (Action::Batch(_), BodyState::Pending) => None,
                 (Action::Batch(_), BodyState::TooLarge) => Some(false),
                 (Action::Batch(batch), BodyState::Read(request)) => Some(batch.list_in(request).is_some()),
                 _ => Some(true),
             };
-            let fits = matcher.conditions_fit(rule, &captures, is_retry);
+            let mut fits = matcher.conditions_fit(rule, &captures, is_retry);
+            if fits == Some(true) {
+                fits = matcher.mutation_fits(rule, &mut captures, is_retry);
+            }
             match if fits == Some(true) { action_fits } else { fits } {
                 Some(true) => return Routing::To(Matched { route: route.clone(), captures }),
                 Some(false) => {}
@@ -89,7 +92,10 @@ fn find(config: &Config, head: &Head, body: BodyState) -> Routing {
         }
     }
     let writes = |method: &Method| matches!(*method, Method::POST | Method::PUT | Method::PATCH | Method::DELETE);
-    let is_keyed = head.headers.contains_key(IDEMPOTENCY_KEY) && matcher.methods.all().any(writes);
+    let is_query =
+        |request: &Request| request.is_graphql() && request.graphql().is_ok_and(|it| it.mutations.is_empty());
+    let is_read = matches!(body, BodyState::Read(request) if is_query(request));
+    let is_keyed = head.headers.contains_key(IDEMPOTENCY_KEY) && matcher.methods.all().any(writes) && !is_read;
     match &config.keyed_route {
         Some(route) if is_keyed => Routing::To(Matched { route: route.clone(), captures: Captures::default() }),
         _ => Routing::Unmatched,
@@ -179,6 +185,21 @@ impl<'a> Matcher<'a> {
         is_certain.then_some(true)
     }
 
+    /// Tests `graphql`, and adds its captures. A request that cannot be read may hold any mutation.
+    fn mutation_fits(&self, rule: &Rule, captures: &mut Captures, is_retry: bool) -> Option<bool> {
+        let Some(field) = &rule.graphql else { return Some(true) };
+        let mutations = match self.body {
+            BodyState::Pending => return None,
+            BodyState::Read(request) => request.graphql().ok().map(|graphql| &graphql.mutations),
+            BodyState::TooLarge => None,
+        };
+        let Some(mutations) = mutations else { return Some(!is_retry) };
+        let fitting: Vec<_> = mutations.iter().filter_map(|name| field.groups(name)).collect();
+        let fits = !fitting.is_empty() && (!is_retry || fitting.len() == mutations.len());
+        captures.0.extend(fitting.into_iter().next().unwrap_or_default());
+        Some(fits)
+    }
+
     fn method_fits(&self, rule: &Rule, is_retry: bool) -> Option<bool> {
         if rule.obeys_override {
             return Some(rule.has_method(&self.head.obeyed_method()));
@@ -195,11 +216,12 @@ impl<'a> Matcher<'a> {
     }
 
     fn value_fits(&self, condition: &Condition, captures: &Captures) -> Option<bool> {
-        let needs_body = |source: &Source| matches!(source, Source::Body(_) | Source::FileName | Source::FileSize);
+        let needs_body = |source: &Source| matches!(source.root(), "body" | "graphql" | "file");
         match self.body {
             _ if !condition.value.sources().any(needs_body) => Some(condition.fits(&(self.head, captures))),
             BodyState::Pending => None,
-            BodyState::TooLarge => Some(false),
+            // An upload is routed again once it has been spooled.
+            BodyState::TooLarge => Some(condition.value.sources().any(|source| source.root() == "file")),
             BodyState::Read(request) => Some(condition.fits(&(request, captures))),
         }
     }

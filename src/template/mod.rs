@@ -1,6 +1,7 @@
 //! The `{body.alias}` language: text with values in braces, and `{a|b}` for the first that is present.
 
 mod source;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -9,6 +10,7 @@ use std::{fmt, str::FromStr};
 
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use source::{Known, Source, Values, header_fields};
+use spelling::Spelling;
 pub use tree::Tree;
 
 use crate::document::{Field, normalize};
@@ -25,9 +27,9 @@ enum TemplatePart {
     Value(Choice),
 }
 
-/// Alternatives, written `a|b`. The first one that is present gives the value.
+/// Alternatives, written `a|b`. The first one that is present gives the value. Spellings may follow, as in `a|b:kebab`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Choice(Vec<Source>);
+pub struct Choice(Vec<Source>, Vec<Spelling>);
 
 /// Why a value cannot be part of a key.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -119,7 +121,7 @@ impl Template {
         self.0.iter().map(piece).collect()
     }
 
-    fn choices(&self) -> impl Iterator<Item = &Choice> {
+    pub fn choices(&self) -> impl Iterator<Item = &Choice> {
         self.0.iter().filter_map(|part| match part {
             TemplatePart::Value(choice) => Some(choice),
             TemplatePart::Text(_) => None,
@@ -152,6 +154,15 @@ impl Choice {
         self.0.iter().any(|source| fields(source, values).iter().any(Field::is_present))
     }
 
+    /// The first alternative that has a text.
+    pub fn source_in(&self, values: &impl Values) -> Option<&Source> {
+        self.0.iter().find(|source| fields(source, values).iter().any(|field| field.text().is_some()))
+    }
+
+    fn respell(&self, text: &str) -> String {
+        self.1.iter().fold(text.to_owned(), |text, spelling| spelling.apply(&text))
+    }
+
     /// Whether the last alternative is `''`.
     fn is_optional(&self) -> bool {
         matches!(self.0.last(), Some(Source::Literal(text)) if text.is_empty())
@@ -159,8 +170,9 @@ impl Choice {
 
     /// The texts of the first alternative that has any. Where one text is needed, take the last, as a CMS's parser does.
     pub fn texts(&self, values: &impl Values) -> Vec<String> {
-        let texts =
-            |source| fields(source, values).iter().filter_map(Field::text).map(str::to_owned).collect::<Vec<_>>();
+        let texts = |source| {
+            fields(source, values).iter().filter_map(Field::text).map(|text| self.respell(text)).collect::<Vec<_>>()
+        };
         self.0.iter().map(texts).find(|texts| !texts.is_empty()).unwrap_or_default()
     }
 
@@ -169,7 +181,7 @@ impl Choice {
         let mut compound = None;
         for source in &self.0 {
             let given = fields(source, values);
-            let mut texts = given.iter().map(|field| field.text().map(normalize));
+            let mut texts = given.iter().map(|field| field.text().map(|text| normalize(&self.respell(text))));
             let first = texts.next().flatten();
             if texts.any(|other| other != first) {
                 return Err(KeyFault::Conflict(source.to_string()));
@@ -196,7 +208,7 @@ fn fields(source: &Source, values: &impl Values) -> Vec<Field> {
 
 impl From<Source> for Template {
     fn from(source: Source) -> Self {
-        Self(vec![TemplatePart::Value(Choice(vec![source]))])
+        Self(vec![TemplatePart::Value(Choice(vec![source], Vec::new()))])
     }
 }
 
@@ -238,8 +250,9 @@ impl FromStr for Choice {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let (text, spellings) = Spelling::split(text);
         let alternatives: Vec<_> = text.split('|').map(Source::parse_all).collect::<Result<_, _>>()?;
-        Ok(Self(alternatives.concat()))
+        Ok(Self(alternatives.concat(), spellings))
     }
 }
 
@@ -254,7 +267,8 @@ impl fmt::Display for Template {
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Source::to_string).collect::<Vec<_>>().join("|"))
+        f.write_str(&self.0.iter().map(Source::to_string).collect::<Vec<_>>().join("|"))?;
+        self.1.iter().try_for_each(|spelling| f.write_str(spelling.suffix()))
     }
 }
 

@@ -4,11 +4,14 @@ use std::{fmt, str::FromStr};
 
 use http::{HeaderMap, HeaderName};
 
-use crate::document::{Field, FieldPath};
+use crate::document::{Field, FieldPath, Json};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
+    /// With an empty path, the whole body.
     Body(FieldPath),
+    /// A part of a GraphQL request: `operation`, `field` or `args`.
+    Graphql(FieldPath),
     Query(FieldPath),
     Header(HeaderName),
     /// A capture from the route's `path`.
@@ -17,14 +20,21 @@ pub enum Source {
     FileName,
     /// Its size in bytes.
     FileSize,
+    FileCount,
     /// The user's name in HTTP Basic credentials.
     BasicUser,
+    /// A claim of the JWT in `Authorization`. Its signature is not checked.
+    Claim(String),
     Host,
     Fingerprint,
     Caller,
     Key,
+    /// The key in the shape of a UUID.
+    Uuid,
     Namespace,
     Alias,
+    /// The name of the field that gave the alias.
+    AliasField,
     Id,
     Response(FieldPath),
     ResponseHeader(HeaderName),
@@ -55,7 +65,11 @@ impl Source {
             Self::Query(_) => "query",
             Self::Header(_) => "header",
             Self::Path(_) => "path",
-            Self::FileName | Self::FileSize => "file",
+            Self::Graphql(_) => "graphql",
+            Self::Claim(_) => "jwt",
+            Self::Uuid => "uuid",
+            Self::AliasField => "alias_field",
+            Self::FileName | Self::FileSize | Self::FileCount => "file",
             Self::BasicUser => "basic",
             Self::Page => "page",
             Self::Offset => "offset",
@@ -73,13 +87,27 @@ impl Source {
         }
     }
 
+    /// The path of a field that the request's body has, in whatever format.
+    pub fn in_body(&self) -> Option<&FieldPath> {
+        if let Self::Body(path) | Self::Graphql(path) = self { Some(path) } else { None }
+    }
+
+    pub fn is_whole_body(&self) -> bool {
+        matches!(self, Self::Body(path) if path.steps().is_empty())
+    }
+
+    /// The last name in the path of a request's field.
+    pub fn field_name(&self) -> Option<&str> {
+        if let Self::Query(path) = self { path } else { self.in_body()? }.last_name()
+    }
+
     pub fn is_number(&self) -> bool {
         matches!(self, Self::FileSize | Self::Page | Self::Offset)
     }
 
     /// Whether the source can give several values, as `body.tags.*` does.
     pub fn is_plural(&self) -> bool {
-        matches!(self, Self::Body(path) | Self::Query(path) | Self::Response(path) | Self::Found(path) if path.is_plural())
+        matches!(self, Self::Body(path) | Self::Graphql(path) | Self::Query(path) | Self::Response(path) | Self::Found(path) if path.is_plural())
     }
 }
 
@@ -99,10 +127,18 @@ impl FromStr for Source {
             (Some(("query", path)), _) => FieldPath::from_setting(path).map(Self::Query),
             (Some(("header", name)), _) => header_name(name).map(Self::Header),
             (Some(("path", name)), _) => Ok(Self::Path(name.to_owned())),
+            (Some(("graphql", path)), _) if matches!(path.split('.').next(), Some("operation" | "field" | "args")) => {
+                FieldPath::from_setting(path).map(Self::Graphql)
+            }
+            (Some(("jwt", name)), _) => Ok(Self::Claim(name.to_owned())),
             (Some(("response", path)), _) => FieldPath::from_setting(path).map(Self::Response),
             (Some(("found", path)), _) => FieldPath::from_setting(path).map(Self::Found),
             (Some(("error", name @ ("code" | "detail" | "status" | "title"))), _) => Ok(Self::Error(name.to_owned())),
             (_, "found") => Ok(Self::Found(FieldPath::default())),
+            (_, "body") => Ok(Self::Body(FieldPath::default())),
+            (_, "uuid") => Ok(Self::Uuid),
+            (_, "alias_field") => Ok(Self::AliasField),
+            (_, "file.count") => Ok(Self::FileCount),
             (_, "file.name") => Ok(Self::FileName),
             (_, "file.size") => Ok(Self::FileSize),
             (_, "basic.user") => Ok(Self::BasicUser),
@@ -122,8 +158,9 @@ impl FromStr for Source {
             }
             _ => Err(format!(
                 "`{text}` is not a value; use body.FIELD, query.NAME, param.NAME, header.NAME, path.NAME, \
-                 file.name, file.size, basic.user, response.FIELD, found.FIELD, host, fingerprint, caller, key, \
-                 namespace, alias, id, page, offset, error.code, error.detail, error.status or 'text', \
+                 graphql.field, graphql.args.NAME, file.name, file.size, file.count, basic.user, jwt.CLAIM, response.FIELD, \
+                 found.FIELD, host, fingerprint, caller, key, uuid, namespace, alias, alias_field, \
+                 id, page, offset, error.code, error.detail, error.status or 'text', \
                  or `{{{{` for a plain brace"
             )),
         }
@@ -139,12 +176,14 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let root = self.root();
         match self {
-            Self::Found(path) if path.steps().is_empty() => f.write_str(root),
+            Self::Body(path) | Self::Found(path) if path.steps().is_empty() => f.write_str(root),
             Self::FileName => f.write_str("file.name"),
             Self::FileSize => f.write_str("file.size"),
+            Self::FileCount => f.write_str("file.count"),
+            Self::Claim(name) => write!(f, "jwt.{name}"),
             Self::BasicUser => f.write_str("basic.user"),
             Self::Error(name) => write!(f, "error.{name}"),
-            Self::Body(path) | Self::Query(path) | Self::Response(path) | Self::Found(path) => {
+            Self::Body(path) | Self::Graphql(path) | Self::Query(path) | Self::Response(path) | Self::Found(path) => {
                 write!(f, "{root}.{path}")
             }
             Self::Header(name) => write!(f, "header.{name}"),
@@ -165,6 +204,11 @@ pub trait Values {
     fn json(&self, _: &Source) -> Option<serde_json::Value> {
         None
     }
+
+    /// The object or list at `source`.
+    fn document(&self, _: &Source) -> Option<Json> {
+        None
+    }
 }
 
 impl<T: Values + ?Sized> Values for &T {
@@ -174,6 +218,10 @@ impl<T: Values + ?Sized> Values for &T {
 
     fn json(&self, source: &Source) -> Option<serde_json::Value> {
         (**self).json(source)
+    }
+
+    fn document(&self, source: &Source) -> Option<Json> {
+        (**self).document(source)
     }
 }
 
@@ -185,6 +233,10 @@ impl<A: Values, B: Values> Values for (A, B) {
 
     fn json(&self, source: &Source) -> Option<serde_json::Value> {
         self.0.json(source).or_else(|| self.1.json(source))
+    }
+
+    fn document(&self, source: &Source) -> Option<Json> {
+        self.0.document(source).or_else(|| self.1.document(source))
     }
 }
 

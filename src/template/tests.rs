@@ -62,3 +62,17 @@ fn errors_name_their_cause() {
     assert!("{bdy.alias}".parse::<Template>().unwrap_err().contains("`bdy.alias` is not a value"));
     assert!("{body.alias".parse::<Template>().unwrap_err().contains("never closed"));
 }
+
+#[test]
+fn a_name_can_be_respelled() {
+    for (name, kebab, camel) in [
+        ("Article", "articles", "article"),
+        ("PollEntry", "poll-entries", "pollEntry"),
+        ("SalesPerson", "sales-people", "salesPerson"),
+        ("Faq", "faqs", "faq"),
+    ] {
+        let template = Template::built_in("{id:kebab:plural} {id|'x':camel}");
+        assert_eq!(template.render(&Known(Source::Id, Some(name))).unwrap(), format!("{kebab} {camel}"));
+        assert_eq!(template.to_string(), "{id:kebab:plural} {id|'x':camel}");
+    }
+}

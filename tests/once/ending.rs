@@ -67,3 +67,19 @@ async fn a_client_that_says_it_is_retrying_gets_its_result_although_the_record_h
     gate.send(put("/articles/1").json(json!({ "title": "A" }))).await.assert_status(200);
     assert_eq!(gate.send(stub().idempotency_key("k")).await.assert_outcome(201, "replayed").url(), cms.only_url());
 }
+
+#[tokio::test]
+async fn without_a_key_twins_are_each_meant_and_only_one_whose_client_left_is_repeated() {
+    let (cms, gate) = guarded("on_missing_key: content").await;
+    for response in futures_util::future::join_all([(); 8].map(|()| gate.send(stub()))).await {
+        response.assert_outcome(201, "created");
+    }
+    let answer = cms.commit_next_write_then_hold();
+    let client = gate.begin(stub()).await;
+    answer.reached().await;
+    drop(client);
+    answer.release();
+    assert_eq!(gate.send(stub().bearer("another")).await.assert_outcome(201, "created").json()["id"], 10);
+    assert_eq!(gate.send(stub()).await.assert_outcome(201, "replayed").json()["id"], 9);
+    assert_eq!(cms.records().len(), 10);
+}

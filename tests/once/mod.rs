@@ -9,6 +9,7 @@ mod concurrency;
 mod crashes;
 mod ending;
 mod fingerprints;
+mod graphql;
 mod keys;
 mod matching;
 mod replay;

@@ -245,6 +245,7 @@ async fn an_image_is_uploaded_once_and_held_if_ghosts_answer_is_lost() {
         let image = "<svg xmlns='http://www.w3.org/2000/svg'><rect width='1' height='1'/></svg>";
         signed(with_file(
             post("/ghost/api/admin/images/upload/"),
+            &[],
             &format!("{}-{name}.svg", rig.word),
             "image/svg+xml",
             image,

@@ -28,7 +28,7 @@ struct Sample {
     target: String,
     #[serde(default)]
     headers: std::collections::BTreeMap<String, String>,
-    /// Text is sent as it is, labelled as a form, and anything else is JSON.
+    /// Text is sent as it is, labelled as a form unless a header says otherwise, and anything else is JSON.
     body: Option<Value>,
 }
 
@@ -50,7 +50,9 @@ impl Sample {
             Some(Value::String(form)) => ("application/x-www-form-urlencoded", form.clone()),
             Some(json) => ("application/json", json.to_string()),
         };
-        headers.push(("content-type", content_type));
+        if !self.headers.contains_key("content-type") {
+            headers.push(("content-type", content_type));
+        }
         (headers, body)
     }
 

@@ -5,6 +5,7 @@ mod blogent;
 mod coredna;
 mod ghost;
 mod golden;
+mod headless;
 mod shorthands;
 mod stripe;
 mod wordpress;
@@ -83,11 +84,15 @@ fn members(object: &serde_json::Value) -> std::collections::BTreeSet<String> {
     object.as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect()
 }
 
-fn with_file(request: Request, name: &str, content_type: &str, content: &str) -> Request {
+fn with_file(request: Request, fields: &[(&str, &str)], name: &str, content_type: &str, content: &str) -> Request {
     let boundary = unique_word();
+    let part = |(name, value): &(&str, &str)| {
+        format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n")
+    };
+    let fields: String = fields.iter().map(part).collect();
     let head =
         format!("Content-Disposition: form-data; name=\"file\"; filename=\"{name}\"\r\nContent-Type: {content_type}");
     request
         .header("Content-Type", &format!("multipart/form-data; boundary={boundary}"))
-        .body(format!("--{boundary}\r\n{head}\r\n\r\n{content}\r\n--{boundary}--\r\n"))
+        .body(format!("{fields}--{boundary}\r\n{head}\r\n\r\n{content}\r\n--{boundary}--\r\n"))
 }

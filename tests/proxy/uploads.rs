@@ -65,8 +65,10 @@ async fn a_large_form_can_be_stamped() {
     let gate = gate_for(&cms, "stamp: { field: mark, value: '{key}' }").and(SPOOLING).start().await;
     let created = gate.send(form("edge", &[&large])).await.assert_outcome(201, "created");
     let (sent, got) = (form("edge", &[&large]).body_bytes(), &cms.writes()[0].body);
-    let end = format!("name=\"mark\"\r\n\r\n{}\r\n--edge--\r\n", created.key());
-    assert!(got.starts_with(&sent[..sent.len() - 4]) && got.ends_with(end.as_bytes()));
+    let part = format!("--edge\r\nContent-Disposition: form-data; name=\"mark\"\r\n\r\n{}\r\n", created.key());
+    let at = memchr::memmem::find(got, part.as_bytes()).unwrap();
+    assert!([&got[..at], &got[at + part.len()..]].concat() == sent);
+    assert!(at < memchr::memmem::find(got, b"filename").unwrap(), "a CMS may not read what follows the file");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! A bad network in front of any plain-HTTP upstream: requests get through, and some replies do not.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
@@ -20,6 +21,11 @@ struct Losses {
     random: fastrand::Rng,
     forced: usize,
     next_write: Option<WriteFault>,
+    /// What happens to each write in turn, over and over.
+    cycle: VecDeque<Option<WriteFault>>,
+    faulted_writes: usize,
+    /// Writes to other targets are spared.
+    target_prefix: &'static str,
     count: usize,
 }
 
@@ -28,6 +34,8 @@ pub enum WriteFault {
     /// The upstream gets the write only after this long.
     Delay(Duration),
     LoseReply,
+    /// The next reply is lost too, which is usually that to the gate's lookup.
+    LoseTwoReplies,
     /// The hop answers 502 itself, and the upstream never hears of the write.
     BadGateway,
 }
@@ -42,6 +50,9 @@ impl Hop {
             random: fastrand::Rng::with_seed(1),
             forced: 0,
             next_write: None,
+            cycle: VecDeque::new(),
+            faulted_writes: 0,
+            target_prefix: "",
             count: 0,
         }));
         let shared = losses.clone();
@@ -72,9 +83,23 @@ impl Hop {
         self.fail_next_write(WriteFault::LoseReply);
     }
 
+    pub fn lose_reply_to_next_write_to(&self, target_prefix: &'static str) {
+        self.losses.lock().unwrap().target_prefix = target_prefix;
+        self.lose_reply_to_next_write();
+    }
+
     /// A write is any request but a GET or one of the gate's lookups.
     pub fn fail_next_write(&self, fault: WriteFault) {
         self.losses.lock().unwrap().next_write = Some(fault);
+    }
+
+    /// Every third write meets the next of `faults`.
+    pub fn fail_every_third_write(&self, faults: &[WriteFault]) {
+        self.losses.lock().unwrap().cycle = faults.iter().flat_map(|fault| [Some(*fault), None, None]).collect();
+    }
+
+    pub fn faulted_writes(&self) -> usize {
+        self.losses.lock().unwrap().faulted_writes
     }
 
     /// Whether the write that was to fail has yet to come.
@@ -94,7 +119,17 @@ impl Drop for Hop {
 }
 
 impl Losses {
+    fn fault_of(&mut self, request: &str) -> Option<WriteFault> {
+        let is_read = request.starts_with("GET ") || request.contains("no-cache");
+        if is_read || !request.split_once(' ').unwrap_or_default().1.starts_with(self.target_prefix) {
+            return None;
+        }
+        let in_turn = self.cycle.pop_front().inspect(|fault| self.cycle.push_back(*fault)).flatten();
+        self.next_write.take().or(in_turn).inspect(|_| self.faulted_writes += 1)
+    }
+
     fn takes_this_reply(&mut self, fault: Option<WriteFault>) -> bool {
+        self.forced += if fault == Some(WriteFault::LoseTwoReplies) { 2 } else { 0 };
         let lost = fault == Some(WriteFault::LoseReply) || self.forced > 0 || self.random.f64() < self.share;
         self.forced = self.forced.saturating_sub(1);
         self.count += usize::from(lost);
@@ -115,12 +150,11 @@ async fn relay(mut client: TcpStream, upstream: SocketAddr, losses: Arc<Mutex<Lo
                 0 => return Ok(()),
                 count => {
                     if !std::mem::replace(&mut awaiting_reply, true) {
-                        let is_read = request.starts_with(b"GET ") || String::from_utf8_lossy(&request[..count]).contains("no-cache");
-                        fault = losses.lock().unwrap().next_write.take_if(|_| !is_read);
+                        fault = losses.lock().unwrap().fault_of(&String::from_utf8_lossy(&request[..count]));
                         match fault {
                             Some(WriteFault::Delay(delay)) => tokio::time::sleep(delay).await,
                             Some(WriteFault::BadGateway) => return refuse(client).await,
-                            Some(WriteFault::LoseReply) | None => {}
+                            Some(WriteFault::LoseReply | WriteFault::LoseTwoReplies) | None => {}
                         }
                     }
                     upstream.write_all(&request[..count]).await?;

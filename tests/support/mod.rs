@@ -8,6 +8,7 @@
 //! assert_eq!(cms.records().len(), 1);
 //! ```
 
+mod browser;
 mod client;
 mod cms;
 mod command;
@@ -25,6 +26,7 @@ mod tls;
 mod wait;
 mod wire;
 
+pub use browser::Browser;
 pub use client::Connection;
 pub use cms::{ARTICLES, Cms, Quirks, article, articles_with, guarded, limited};
 pub use command::{Output, oncegate, run, setting};

@@ -20,7 +20,7 @@ data:
 {{- if not (or $config.preset $config.routes (dig "idempotency_key" "enabled" false $config)) -}}
 {{- fail "oncegate: there is nothing to guard; set config.preset, config.routes or config.idempotency_key.enabled" -}}
 {{- end -}}
-{{- $presets := list "wordpress" "wordpress-marker" "ghost" "coredna" "blogent" -}}
+{{- $presets := list "wordpress" "wordpress-marker" "ghost" "strapi" "directus" "wagtail" "payload" "coredna" "blogent" -}}
 {{- with $config.preset -}}
 {{- if not (or (has (toString . | trim | lower) $presets) (contains "${" (toString .))) -}}
 {{- fail (printf "oncegate: there is no preset called %q; set config.preset to one of %s" (toString .) (join ", " $presets)) -}}

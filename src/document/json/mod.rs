@@ -114,6 +114,19 @@ impl Json {
         found.into_iter().map(|value| Self { bytes: self.bytes.slice_ref(value), index: None }).collect()
     }
 
+    pub fn member(&self, name: &str) -> Option<Self> {
+        self.select(&FieldPath::default().then(PathStep::Name(name.into()))).pop()
+    }
+
+    /// The members of an object, or the items of a list under their indexes.
+    pub fn children(&self) -> Vec<(String, Self)> {
+        if self.is_list() {
+            return self.items().into_iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect();
+        }
+        let names = self.fields(&FieldPath::default().then(PathStep::Names));
+        names.iter().map(|name| name.text().unwrap_or_default().to_owned()).zip(self.items()).collect()
+    }
+
     /// The items of a list, or the values of an object.
     pub fn items(&self) -> Vec<Self> {
         self.select(&FieldPath::default().then(PathStep::Every))

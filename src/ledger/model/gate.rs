@@ -83,6 +83,7 @@ impl World {
                 lookup: lookup.as_ref(),
                 newest: newest.as_ref(),
                 has_sent: false,
+                has_found: false,
                 arrived_at: NOW,
                 key_ends: KeyEnds::Never,
                 is_declared_retry: false,

@@ -236,3 +236,21 @@ fn later_additions() {
         ]
     );
 }
+
+#[test]
+fn keys_by_content_and_callers_with_a_view() {
+    let lookup = "lookup: { get: '/a?b={alias}', reply: { get: '/a/{id}' } }";
+    let settings = config(&format!("on_missing_key: content, user: '{{jwt.id}}', view: [query.fields], {lookup}"));
+    let by_caller = identity(&settings, "POST /a?fields=id\nauthorization: Bearer t", r#"{"vote":1}"#);
+    let [mut by_user, refreshed] = ["a", "b"].map(|signature| {
+        identity(&settings, &format!("POST /a\nauthorization: Bearer e30.eyJpZCI6N30.{signature}"), r#"{"vote":1}"#)
+    });
+    assert_eq!((by_user.key, by_user.fingerprint), (refreshed.key, by_caller.fingerprint));
+    by_user.set_occurrence(1);
+    let values =
+        [by_caller.key.to_string(), by_caller.caller.to_string(), refreshed.key.to_uuid(), by_user.key.to_string()];
+    assert_eq!(
+        values.map(|value| value[..18].to_owned()),
+        ["b430206ac747228d20", "9ba7c9e61be169ac0e", "130bd394-eee0-4cd1", "2288b761494df8ec27"]
+    );
+}

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use http::{Uri, header::LOCATION};
 
 use crate::{
-    document::{Field, FieldPath, Json, PathStep, ResourceAddress},
+    document::{FieldPath, Json, PathStep, ResourceAddress},
     ledger::{Check, Compare, Drift, KeyRecord},
     request::{Content, Request},
 };
@@ -66,10 +66,10 @@ fn with_id(body: &Json, id: Option<&str>) -> Json {
     let mut level = vec![body.clone()];
     for _ in 0..DEEPEST {
         let is_id = |(name, value): &(String, Json)| name.to_lowercase().ends_with("id") && value.field().text() == id;
-        if let Some(found) = level.iter().find(|value| id.is_some() && children(value).iter().any(is_id)) {
+        if let Some(found) = level.iter().find(|value| id.is_some() && value.children().iter().any(is_id)) {
             return found.clone();
         }
-        level = level.iter().flat_map(children).map(|(_, value)| value).take(MOST_FIELDS).collect();
+        level = level.iter().flat_map(Json::children).map(|(_, value)| value).take(MOST_FIELDS).collect();
     }
     body.clone()
 }
@@ -102,7 +102,7 @@ fn strings(json: &Json) -> Vec<(Vec<String>, String)> {
     for _ in 0..DEEPEST {
         let below = |(path, value): &(Vec<String>, Json)| {
             let path = path.clone();
-            children(value).into_iter().map(move |(name, child)| ([&path[..], &[name]].concat(), child))
+            value.children().into_iter().map(move |(name, child)| ([&path[..], &[name]].concat(), child))
         };
         level = level.iter().flat_map(below).take(MOST_FIELDS).collect();
         for (path, value) in level.iter().filter(|(_, value)| value.bytes().starts_with(b"\"")) {
@@ -110,17 +110,4 @@ fn strings(json: &Json) -> Vec<(Vec<String>, String)> {
         }
     }
     found
-}
-
-/// The members of an object, or the items of a list under their indexes.
-fn children(json: &Json) -> Vec<(String, Json)> {
-    if json.is_list() {
-        return json.items().into_iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect();
-    }
-    if !json.is_object() {
-        return Vec::new();
-    }
-    let names = json.fields(&FieldPath::default().then(PathStep::Names));
-    let name = |field: &Field| field.text().unwrap_or_default().to_owned();
-    names.iter().map(name).zip(json.items()).collect()
 }

@@ -1,10 +1,12 @@
 //! Asks the CMS about one key, and reads what its answer shows.
 
 mod cache;
+pub(super) mod checks;
 mod created;
 mod newest;
 mod outgoing;
 mod read;
+mod reply;
 pub(super) mod spec;
 mod throttle;
 mod trial;
@@ -16,15 +18,15 @@ use std::{
 
 use cache::BusterIsHarmless;
 pub use created::CreatedResource;
-pub(super) use read::describe;
-use read::{id_of, is_gone, pick, read};
+pub(super) use read::{FoundValues, id_of};
+use read::{is_gone, pick, read};
 use throttle::Throttle;
 
 use super::answer::read_limit;
 use crate::{
-    config::{Call, OncePlan, Query, SharedConfig, Written},
+    config::{Call, OncePlan, Query, SeesAll, SharedConfig, Written},
     document::{Field, Json},
-    ledger::{Drift, Key, KeyMetadata, KeyRecord, LookupResult, Purpose, ResourceRef, StoredAnswer, host_name},
+    ledger::{Drift, Key, KeyMetadata, KeyRecord, LookupResult, Newest, Purpose, ResourceRef, StoredAnswer, host_name},
     request::Head,
     template::{Source, Values},
     upstream::{Answer, Upstream},
@@ -71,6 +73,12 @@ struct Listing {
     total: Option<usize>,
 }
 
+/// A key's resource, and the body of the answer that showed it.
+pub struct Picked {
+    pub body: Json,
+    pub resource: Json,
+}
+
 impl<'a> LookupRequest<'a> {
     pub fn about(plan: &'a OncePlan, key: Key, record: &'a KeyRecord, credentials: Option<&'a Head>) -> Self {
         let id = record.done().and_then(|done| done.id.as_deref());
@@ -85,6 +93,9 @@ impl<'a> LookupRequest<'a> {
     pub fn describe_lookup(&self) -> Option<String> {
         let (lookup, spec) = self.plan.lookup.as_ref().zip(self.metadata.lookup.as_ref())?;
         match &spec.newest {
+            Some(Newest { own_id: Some(id), .. }) => {
+                LookupRequest { id: Some(id), ..*self }.describe(&lookup.details.as_ref()?.get)
+            }
             Some(_) => {
                 Self { page: Some(Page { number: 1, offset: 0 }), ..*self }.describe(&lookup.newest.as_ref()?.get)
             }
@@ -139,7 +150,8 @@ impl LookupClient {
                 let Some(id) = id_of(request, resource) else { continue };
                 *resource = Box::pin(self.with_details(request, &id, resource.clone())).await.found()?;
             }
-            Ok(pick(request, lookup, spec, resources, purpose).and_then(|found| describe(request, &body, &found)))
+            let resource = pick(request, lookup, spec, resources, purpose).found()?;
+            Ok(self.describe(request, &Picked { body, resource }, purpose).await)
         };
         let result = search.await.unwrap_or_else(|other| other);
         if result == LookupResult::Empty && purpose == Purpose::Recover {
@@ -155,10 +167,30 @@ impl LookupClient {
         result
     }
 
+    /// What an empty result is worth: it stays `Empty` unless the route can tell that some resources are hidden.
+    pub(super) async fn unless_hidden(&self, request: LookupRequest<'_>) -> LookupResult<ResourceRef> {
+        let Some(SeesAll { get, field, matches }) = request.plan.lookup.as_ref().and_then(|it| it.sees_all.as_ref())
+        else {
+            return LookupResult::Empty;
+        };
+        self.run(request, Purpose::LookUpDone, &Query::plain(get.clone()), None).await.and_then(|rights| {
+            let shown = field.render(&request).and_then(|path| rights.body.fields(&path.parse().ok()?).pop());
+            if shown.as_ref().and_then(Field::text).is_some_and(|text| matches.matches(text)) {
+                return LookupResult::Empty;
+            }
+            LookupResult::Unclear("the lookup found nothing, but these credentials do not see every record".into())
+        })
+    }
+
     async fn recheck(&self, request: LookupRequest<'_>) -> LookupResult<Json> {
         let Some(query) = &request.plan.recheck else {
             return LookupResult::Unclear("the route has no recheck".into());
         };
+        // The request's values are kept with its lookup. A default in their place might ask for another resource.
+        let is_kept_by_lookup = |source: &Source| matches!(source, Source::Query(_) | Source::Graphql(_));
+        if request.metadata.lookup.is_none() && query.get.sources().any(is_kept_by_lookup) {
+            return LookupResult::Unclear("a value for the recheck is missing".into());
+        }
         self.ask_by_id(request, Purpose::Recheck, query, None).await
     }
 
@@ -212,6 +244,7 @@ impl Values for LookupRequest<'_> {
             Source::Alias if !stand_in => Some(alias.clone()),
             Source::Host => Some(host_name(host).to_lowercase()),
             Source::Id => self.id.map(str::to_owned),
+            Source::Uuid => Some(self.key.to_uuid()),
             Source::Path(name) => captures.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone()),
             Source::Page => self.page.map(|page| page.number.to_string()),
             Source::Offset => self.page.map(|page| page.offset.to_string()),

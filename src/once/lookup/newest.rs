@@ -1,6 +1,6 @@
 //! Reads the list of a collection's newest resources, page by page, and the details of one of them.
 
-use super::{Listing, LookupClient, LookupRequest, Page, describe, id_of, is_gone};
+use super::{FoundValues, Listing, LookupClient, LookupRequest, Page, Picked, id_of, is_gone};
 use crate::{
     config::{LookupPlan, Status},
     document::Json,
@@ -18,10 +18,10 @@ pub struct Newer {
 }
 
 impl LookupClient {
-    /// The result has the highest id, or no id if the collection is empty.
+    /// The result has the highest id or `order` as its id, or no id if the collection is empty.
     pub(super) async fn mark(&self, request: LookupRequest<'_>) -> LookupResult<ResourceRef> {
         self.walk(request, None).await.and_then(|Newer { resources, .. }| {
-            let id = resources.into_iter().next().map(|(id, _)| id);
+            let id = resources.first().and_then(|(_, resource)| order_of(request, resource));
             LookupResult::Found(ResourceRef { url: None, id, answer: StoredAnswer::of_url(200, None) })
         })
     }
@@ -55,22 +55,37 @@ impl LookupClient {
         purpose: Purpose,
     ) -> LookupResult<ResourceRef> {
         let Some(id) = request.id else { return LookupResult::Unclear("the key's record has no id".into()) };
-        if let Some(details) = lookup.details.as_ref().filter(|_| purpose != Purpose::Audit) {
-            return self.run(request, purpose, details, None).await.and_then(|Listing { body, resources, .. }| {
-                match &resources[0] {
-                    resource if is_gone(details, resource, &request) => LookupResult::Empty,
-                    resource => describe(request, &body, resource),
-                }
-            });
-        }
-        let Newer { body, resources } = match self.list_newer(request, newest).await.found() {
-            Ok(newer) => newer,
-            Err(other) => return other,
+        let search = async {
+            let details = lookup.details.as_ref().filter(|_| purpose != Purpose::Audit || newest.own_id.is_some());
+            if let Some(details) = details {
+                let Listing { body, mut resources, .. } = self.run(request, purpose, details, None).await.found()?;
+                let resource = Some(resources.swap_remove(0)).filter(|resource| !is_gone(details, resource, &request));
+                return Ok(Picked { body, resource: resource.ok_or(LookupResult::Empty)? });
+            }
+            let Newer { body, resources } = self.list_newer(request, newest).await.found()?;
+            let (_, listed) = resources.into_iter().find(|(own, _)| own == id).ok_or(LookupResult::Empty)?;
+            let shown = self.with_details(request, id, listed).await.found()?;
+            Ok(Picked {
+                body,
+                resource: if purpose == Purpose::Audit { spec.pick_newer(vec![shown]).found()? } else { shown },
+            })
         };
-        let Some((_, listed)) = resources.into_iter().find(|(own, _)| own == id) else { return LookupResult::Empty };
-        let shown = self.with_details(request, id, listed).await;
-        let picked = if purpose == Purpose::Audit { shown.and_then(|it| spec.pick_newer(vec![it])) } else { shown };
-        picked.and_then(|resource| describe(request, &body, &resource))
+        match search.await {
+            Ok(picked) => self.describe(request, &picked, purpose).await,
+            Err(other) => other,
+        }
+    }
+
+    /// Asks for the resource by the id that its request gave it.
+    pub async fn by_own_id(&self, request: LookupRequest<'_>, spec: &LookupSpec, id: &str) -> LookupResult<Picked> {
+        let Some(details) = request.plan.lookup.as_ref().and_then(|lookup| lookup.details.as_ref()) else {
+            return LookupResult::Unclear("`details` is no longer configured".into());
+        };
+        let shown = self.run(LookupRequest { id: Some(id), ..request }, Purpose::Recover, details, None).await;
+        shown.and_then(|Listing { body, mut resources, .. }| {
+            spec.pick_by_id(resources.swap_remove(0))
+                .and_then(|resource| LookupResult::Found(Picked { body, resource }))
+        })
     }
 
     /// Reads pages until one reaches `mark`, or without a mark until one shows anything.
@@ -94,24 +109,22 @@ impl LookupClient {
                     (Err(other), _) => return other,
                 };
             let body = first_body.get_or_insert(body).clone();
-            let Some(ids) = resources.iter().map(|resource| id_of(request, resource)).collect::<Option<Vec<_>>>()
-            else {
+            let place = |resource| id_of(request, resource).zip(order_of(request, resource));
+            let Some((ids, orders)) = resources.iter().map(place).collect::<Option<(Vec<_>, Vec<_>)>>() else {
                 return if mark.is_none() { LookupResult::Empty } else { unclear("has records without an id") };
             };
-            if !ids.is_sorted_by(|earlier, later| rank(earlier) > rank(later)) {
+            if !orders.is_sorted_by(|earlier, later| rank(earlier) >= rank(later)) {
                 return unclear("does not have the highest id first");
             }
             // A deletion moves a record to a page that has been read. An insertion only repeats one.
             if total < last_total {
                 return unclear("changed while it was read");
             }
-            let has_reached_mark = ids.last().is_some_and(|id| mark.is_none_or(|mark| !mark.is_newer(id)));
+            let has_reached_mark = orders.last().is_some_and(|order| mark.is_none_or(|mark| !mark.is_newer(order)));
             let is_empty = ids.is_empty();
             (offset, last_total) = (offset + ids.len(), total);
-            for (id, resource) in ids.into_iter().zip(resources) {
-                if mark.is_none_or(|mark| mark.is_newer(&id))
-                    && newer.last().is_none_or(|(last, _)| rank(&id) < rank(last))
-                {
+            for ((id, order), resource) in ids.into_iter().zip(orders).zip(resources) {
+                if mark.is_none_or(|mark| mark.is_newer(&order)) && newer.iter().all(|(own, _)| *own != id) {
                     newer.push((id, resource));
                 }
             }
@@ -132,4 +145,9 @@ impl LookupClient {
         }
         unclear("has grown by more than the gate reads")
     }
+}
+
+fn order_of(request: LookupRequest, resource: &Json) -> Option<String> {
+    let lookup = request.plan.lookup.as_ref()?;
+    lookup.order.as_ref().unwrap_or(&lookup.id).render(&(FoundValues(resource), request))
 }

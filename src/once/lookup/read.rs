@@ -1,12 +1,10 @@
-//! Reads the answer to a query: its list, the key's resource in it, and the answer that a caller gets for that.
+//! Reads the answer to a query: its list, and the key's resource in it.
 
-use bytes::Bytes;
-
-use super::{Listing, LookupRequest, spec};
+use super::{Listing, LookupRequest, checks::render_checks};
 use crate::{
-    config::{AnswerShape, LookupPlan, LookupReply, Query, ReplyShape},
+    config::{AnswerShape, LookupPlan, Query},
     document::{Field, FieldPath, Json},
-    ledger::{LookupResult, LookupSpec, Purpose, Resource, ResourceRef, StoredAnswer},
+    ledger::{LookupResult, LookupSpec, Purpose, Resource},
     template::{Source, Values},
     upstream::Answer,
 };
@@ -93,52 +91,20 @@ pub(super) fn pick(
     if purpose == Purpose::BeforeCreate { spec.pick_existing(resources) } else { spec.pick(resources) }
 }
 
-pub(super) fn id_of(request: LookupRequest, resource: &Json) -> Option<String> {
+pub fn id_of(request: LookupRequest, resource: &Json) -> Option<String> {
     request.plan.lookup.as_ref()?.id.render(&(FoundValues(resource), request))
 }
 
-/// `body` is the answer that showed `resource`.
-pub fn describe(request: LookupRequest, body: &Json, resource: &Json) -> LookupResult<ResourceRef> {
-    let Some(lookup) = &request.plan.lookup else { return LookupResult::Unclear("the route has no lookup".into()) };
-    let values = (FoundValues(resource), request);
-    let url = lookup.url.render(&values);
-    let answer = match (&lookup.reply, &url) {
-        (LookupReply::Shape(ReplyShape::Url), None) => {
-            return LookupResult::Taken(format!("the CMS has the record, but without {}", lookup.url));
-        }
-        (LookupReply::Shape(ReplyShape::Url), Some(url)) => StoredAnswer::of_url(201, Some(url)),
-        (LookupReply::Shape(ReplyShape::Record), _) => {
-            StoredAnswer::json(201, Bytes::copy_from_slice(resource.bytes()))
-        }
-        (LookupReply::Shape(ReplyShape::Body), _) => {
-            StoredAnswer::json(201, body_with_only(resource, body, &lookup.query))
-        }
-        (LookupReply::Template { status, body }, _) => match body.write_answer(&values) {
-            Some((content_type, body)) => StoredAnswer::of_type(*status, content_type, body.into()),
-            None => return LookupResult::Taken(format!("the CMS has the record, but without {}", body.tree())),
-        },
-    };
-    let answer = answer.located_at(url.as_deref());
-    LookupResult::Found(ResourceRef { url, id: lookup.id.render(&values), answer })
-}
-
-fn list_in(body: &Json, query: &Query) -> Option<Json> {
+pub(super) fn list_in(body: &Json, query: &Query) -> Option<Json> {
     match &query.shape {
         AnswerShape::List { at: Some(path), .. } | AnswerShape::Page { at: Some(path), .. } => body.select(path).pop(),
         _ => Some(body.clone()),
     }
 }
 
-/// `body` with its list cut down to `resource`, which makes it look like the answer to a create.
-fn body_with_only(resource: &Json, body: &Json, query: &Query) -> Bytes {
-    let Some(list) = list_in(body, query).filter(Json::is_list) else { return body.bytes().clone() };
-    let (span, bytes) = (list.span_in(body.bytes()), body.bytes());
-    [&bytes[..=span.start], resource.bytes(), &bytes[span.end - 1..]].concat().into()
-}
-
 pub(super) fn is_gone(query: &Query, resource: &Json, values: &impl Values) -> bool {
     query.gone_if.iter().any(|gone_if| {
-        let checks = spec::render_checks(gone_if, values);
+        let checks = render_checks(gone_if, values);
         !checks.is_empty() && checks.len() == gone_if.len() && checks.iter().all(|check| check.passes(resource))
     })
 }
@@ -150,7 +116,7 @@ impl Resource for Json {
 }
 
 /// Supplies `{found.FIELD}`.
-struct FoundValues<'a>(&'a Json);
+pub struct FoundValues<'a>(pub &'a Json);
 
 impl Values for FoundValues<'_> {
     fn get(&self, source: &Source) -> Vec<Field> {

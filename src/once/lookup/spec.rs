@@ -1,14 +1,17 @@
-//! Fills in a route's lookup and checks with the values of one request.
+//! Fills in a route's lookup with the values of one request.
 
 use std::collections::BTreeMap;
 
+use super::checks::{Leaves, render_checks};
 use crate::{
-    config::{Call, Expectations, LookupPlan, Query},
-    document::{FieldPath, Json, PathStep, normalize},
+    config::{Call, Expect, LookupPlan, Query},
+    document::{Json, normalize},
     ledger::{Check, Compare, LookupBasis, LookupSpec, Newest, StampUse, WordSample, host_name},
     once::GuardedRequest,
     template::{Source, Template, Values},
 };
+
+const MOST_SAMPLES: usize = 8;
 
 /// `None` if the route has no lookup, or the request lacks a value that the lookup needs.
 pub fn for_own_resource(request: &GuardedRequest) -> Option<LookupSpec> {
@@ -16,7 +19,7 @@ pub fn for_own_resource(request: &GuardedRequest) -> Option<LookupSpec> {
     let values = request.values(request.as_sent());
     let mut spec = render(&lookup.query, request.plan.key.fold_case, &values)?;
     let by_post = lookup.query.get.body.as_ref().map(|_| &lookup.query);
-    spec.values = request_values(request, by_post.into_iter().chain(&lookup.details).map(|query| &query.get));
+    spec.values = request_values(request, by_post);
     for query in &lookup.also_absent {
         spec.also_absent.push(query.get.target.render_target(&values)?);
     }
@@ -41,14 +44,24 @@ pub fn among_newest(request: &GuardedRequest) -> Option<LookupSpec> {
         let text = query.matches.get(&check.field)?.value.render(&values).filter(|text| !is_json(text))?;
         Some(WordSample::new(check.field.clone(), &text))
     };
-    let samples = matches.iter().filter(is_prose).filter_map(sample).collect();
-    let newest =
-        Newest { scope: scope(request, &lookup.details.as_ref().unwrap_or(query).get), samples, ..Newest::default() };
+    let mut samples: Vec<_> = matches.iter().filter(is_prose).filter_map(sample).collect();
+    let leaves = query.matches.iter().filter_map(|(field, expect)| Leaves::of(field, expect, &values));
+    let texts = leaves.flat_map(|leaves| leaves.texts).map(|(field, texts)| (field, texts.join(" ")));
+    let sentences = texts.filter(|(_, text)| text.split_whitespace().nth(3).is_some()).take(MOST_SAMPLES);
+    samples.extend(sentences.map(|(field, text)| WordSample::new(field, &text)));
+
+    let own_id = lookup.id_field.clone().and_then(|field| Template::from(Source::Body(field)).render(&request.request));
+    // A request that sets the field which the list is sorted by may land anywhere in it.
+    let order = lookup.order.as_ref().unwrap_or(&lookup.id);
+    let is_order = |check: &Check| order.sources().any(|source| *source == Source::Found(check.field.clone()));
+    let sorts_last = own_id.is_some() || !matches.iter().any(is_order);
+    let by_id = [&request.plan.recheck, &lookup.details].into_iter().flatten().next().unwrap_or(query);
+    let newest = Newest { scope: scope(request, &by_id.get), samples, own_id, ..Newest::default() };
     (!matches.is_empty()).then(|| LookupSpec {
         matches,
         verify: render_checks(&query.verify, &values),
-        conclusive: !request.request.has_doubtful_charset() || request.request.decoded.is_ascii(),
-        values: request_values(request, std::iter::once(query).chain(&lookup.details).map(|query| &query.get)),
+        conclusive: sorts_last && (!request.request.has_doubtful_charset() || request.request.decoded.is_ascii()),
+        values: request_values(request, Some(query)),
         newest: Some(newest),
         ..LookupSpec::default()
     })
@@ -67,12 +80,17 @@ fn scope(request: &GuardedRequest, call: &Call) -> String {
     hex::encode(&blake3::derive_key("oncegate collection 1", material.to_string().as_bytes())[..16])
 }
 
-/// The values that `calls` name and that a key's record does not have anyway.
-fn request_values<'a>(request: &GuardedRequest, calls: impl Iterator<Item = &'a Call>) -> BTreeMap<String, String> {
+/// The values that `query` and the route's queries by id name, and that a key's record does not have anyway.
+fn request_values(request: &GuardedRequest, query: Option<&Query>) -> BTreeMap<String, String> {
+    let lookup = request.plan.lookup.as_ref();
+    let queries = query.into_iter().chain(lookup.and_then(|it| it.details.as_ref())).chain(&request.plan.recheck);
+    let calls = queries.map(|query| &query.get).chain(lookup.and_then(|it| it.reply.call()));
     let values = request.values(request.as_sent());
     let is_kept = |source: &&Source| {
-        !matches!(source, Source::Key | Source::Namespace | Source::Alias | Source::Host | Source::Path(_))
-            && !request.plan.key.credentials.contains(source)
+        !matches!(
+            source,
+            Source::Key | Source::Uuid | Source::Namespace | Source::Alias | Source::Host | Source::Path(_)
+        ) && !request.plan.key.credentials.contains(source)
     };
     let value = |source: &Source| Some((source.to_string(), values.get(source).pop()?.text()?.to_owned()));
     calls.flat_map(Call::sources).filter(is_kept).filter_map(value).collect()
@@ -81,27 +99,28 @@ fn request_values<'a>(request: &GuardedRequest, calls: impl Iterator<Item = &'a 
 /// An older resource has no stamp, so this is filled in from the request as the client sent it.
 pub fn for_existing_resource(request: &GuardedRequest) -> Option<LookupSpec> {
     let query = request.plan.lookup.as_ref()?.existing.as_ref()?;
-    render(query, request.plan.key.fold_case, &request.values(&request.request))
+    let spec = render(query, request.plan.key.fold_case, &request.values(&request.request))?;
+    Some(LookupSpec { values: request_values(request, None), ..spec })
 }
 
 /// `None` if a value for `get` or `match` is missing.
 fn render(query: &Query, fold_case: bool, values: &impl Values) -> Option<LookupSpec> {
-    let mut matches = render_checks(&query.matches, values);
-    if matches.len() < query.matches.len() {
-        return None;
-    }
-    for check in &mut matches {
-        if fold_case && check.compare == Compare::Equal {
-            let expected = query.matches[&check.field].value.render_each(values);
-            *check = Check::new(check.field.clone(), Compare::Caseless, &expected);
+    let mut matches = Vec::new();
+    for (field, expect) in &query.matches {
+        let compare = if fold_case && expect.compare == Compare::Equal { Compare::Caseless } else { expect.compare };
+        let checks = render_checks(&[(field.clone(), Expect { compare, ..expect.clone() })].into(), values);
+        if checks.is_empty() && !field.is_whole() && compare != Compare::Value {
+            return None;
         }
+        matches.extend(checks);
     }
     let (mut get, verify) = (query.get.target.render_target(values)?, render_checks(&query.verify, values));
     if let Some(body) = &query.get.body {
         // A POST may hold credentials, so it is written anew for each caller.
         get = body.write_query(values).map(|_| String::new())?;
     }
-    let compares_nothing = !query.verify.is_empty() && verify.is_empty();
+    let is_cut = query.verify.iter().filter_map(|(field, it)| Leaves::of(field, it, values)).any(|it| it.is_cut);
+    let compares_nothing = is_cut || (!query.verify.is_empty() && verify.is_empty());
     Some(LookupSpec { get, matches, verify, compares_nothing, ..LookupSpec::default() })
 }
 
@@ -143,45 +162,4 @@ fn stamp_use(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -
 
 fn uses(template: &Template, source: &Source) -> bool {
     template.sources().any(|own| own == source)
-}
-
-/// A check for each expectation whose value is present.
-pub fn render_checks(expectations: &Expectations, values: &impl Values) -> Vec<Check> {
-    let mut checks = Vec::new();
-    for (field, expect) in expectations {
-        if expect.condition.as_ref().is_some_and(|condition| condition.render(values).is_none()) {
-            continue;
-        }
-        if expect.compare == Compare::EqualIfShown
-            && let Some([Source::Body(object)]) = expect.value.sole_choice().map(|choice| choice.sources())
-        {
-            checks.extend(member_checks(field, object, values));
-            continue;
-        }
-        let mut expected = expect.value.render_each(values);
-        if !expected.is_empty() {
-            expected.extend_from_slice(&expect.alternatives);
-            let check = Check { unless: expect.unless.clone(), ..Check::new(field.clone(), expect.compare, &expected) };
-            // A file's name may have no word that can be compared.
-            checks.extend(Some(check).filter(|check| !check.expected.is_empty()));
-        }
-    }
-    checks
-}
-
-/// A check for each member of the request's `object`, against the same member of the resource's `field`.
-fn member_checks(field: &FieldPath, object: &FieldPath, values: &impl Values) -> Vec<Check> {
-    /// Each member costs another walk over the body.
-    const MOST_MEMBERS: usize = 64;
-
-    let texts = |path| {
-        values.get(&Source::Body(path)).iter().filter_map(|field| field.text().map(str::to_owned)).collect::<Vec<_>>()
-    };
-    let names = texts(object.then(PathStep::Names)).into_iter().filter(|name| !name.contains(['.', '*', '~']));
-    names
-        .take(MOST_MEMBERS)
-        .map(PathStep::Name)
-        .map(|name| Check::new(field.then(name.clone()), Compare::EqualIfShown, &texts(object.then(name))))
-        .filter(|check| !check.expected.is_empty())
-        .collect()
 }

@@ -1,9 +1,9 @@
 //! Tries a route's lookup on a resource that does not exist, for `check --live`. A sound lookup shows nothing.
 
-use super::{LookupClient, LookupRequest, spec::render_checks};
+use super::{LookupClient, LookupRequest, checks::render_checks};
 use crate::{
     config::OncePlan,
-    document::Field,
+    document::{Field, FieldPath},
     ledger::{Key, KeyMetadata, LookupResult, LookupSpec, Newest, Purpose, ResourceRef},
     request::Head,
     template::{Source, Values},
@@ -21,8 +21,8 @@ impl LookupClient {
     pub async fn try_lookup(&self, plan: &OncePlan, head: &Head) -> Option<(String, LookupResult<ResourceRef>)> {
         let lookup = plan.lookup.as_ref()?;
         let query = if lookup.has_get { &lookup.query } else { lookup.newest.as_ref()? };
-        // A made-up collection does not exist.
-        if plan.policy.passes_without_list {
+        // A route for every collection knows none that exists, and no field of one.
+        if plan.policy.passes_without_list || query.verify.keys().any(FieldPath::is_whole) {
             return None;
         }
         let name = format!("oncegate-check-{:08x}", fastrand::u32(..));

@@ -17,7 +17,7 @@ use crate::{
 
 const LIMIT: Size = Size(64 * 1024);
 const MARK: &str = "<!-- mark \"é\" & -->";
-const COMPARISONS: [Compare; 8] = [
+const COMPARISONS: [Compare; 9] = [
     Compare::Equal,
     Compare::Caseless,
     Compare::Contains,
@@ -26,6 +26,7 @@ const COMPARISONS: [Compare; 8] = [
     Compare::AnyOf,
     Compare::Text,
     Compare::Content,
+    Compare::Value,
 ];
 const CONFIG: &str = "
 upstream: { url: 'http://cms.example' }
@@ -44,6 +45,9 @@ pub fn body(input: &[u8]) {
     let request = Request::new(Head::new(Method::POST, b"/", headers), sent, LIMIT);
     let source = Source::Body(field.clone());
     request.get(&source);
+    if let Some(selection) = request.graphql().ok().and_then(|graphql| graphql.selection.as_ref()) {
+        selection.query("a");
+    }
     request.fingerprint(&[source], &Credentials::of(&request.head, None), false);
     if let Content::Json(json) = &request.content {
         assert_agrees_with_serde(json);

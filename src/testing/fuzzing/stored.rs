@@ -48,6 +48,7 @@ fn exercise_record(record: &KeyRecord) {
     let (now, caller) = (record.created_at, record.last_send.caller);
     let policy = Policy { has_lookup: true, recheck_after: Some(Duration::ZERO), ..Policy::default() };
     let request = Incoming {
+        has_found: false,
         caller,
         fingerprint: record.last_send.fingerprint,
         host: "",

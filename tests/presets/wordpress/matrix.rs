@@ -54,7 +54,7 @@ fn request(kind: &str, word: &str, post_id: &Value) -> Request {
         // Files of one size could be taken for each other, renamed.
         "raw upload" => upload(word).body(filler(word)),
         "multipart upload" => {
-            with_file(rest("media", json!({})), &format!("Straße {word}.txt"), "text/plain", &filler(word))
+            with_file(rest("media", json!({})), &[], &format!("Straße {word}.txt"), "text/plain", &filler(word))
         }
         "tag" => by("author", rest("tags", json!({ "name": format!("R&D {word}") }))),
         "category" => rest("categories", json!({ "name": word })),

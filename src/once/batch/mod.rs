@@ -1,5 +1,7 @@
 //! Runs each item of a batch through the engine as if it were alone, except that all their sends travel in one request.
 
+mod records;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -7,6 +9,7 @@ use tokio::{sync::oneshot, task::JoinHandle, time::Instant};
 
 use super::{Engine, GuardedRequest, GuardedResponse, Reply, answer::read_limit, messages};
 use crate::{
+    config::BatchOf,
     document::Json,
     ledger::LeaseId,
     problem::{Code, Problem},
@@ -18,6 +21,9 @@ use crate::{
 pub struct ClaimedItem {
     pub lease: LeaseId,
     pub deadline: Instant,
+    /// The item as it goes to the CMS, if the gate has changed it.
+    pub stamped: Option<Request>,
+    pub own_id: Option<String>,
     pub answer: oneshot::Sender<Result<Answer, SendError>>,
 }
 
@@ -35,6 +41,7 @@ pub struct BatchResult {
     pub entries: Vec<Option<Json>>,
     /// The CMS's answer to the batch, and its document if that has an entry for every item. `None` if nothing was sent.
     pub sent: Option<Result<(Answer, Option<Json>), SendError>>,
+    pub has_sent_all: bool,
 }
 
 /// An item that has come as far as its send.
@@ -73,8 +80,15 @@ impl Engine {
             }
             let (sender, mut claimed) = oneshot::channel();
             request.join_batch(sender);
-            if waiting.iter().filter_map(|other| items[other.index].guarded()).any(|other| other.repeats(request)) {
-                repeats.push((index, request, claimed));
+            if let Some(first) =
+                waiting.iter().filter_map(|it| items[it.index].guarded()).find(|it| it.repeats(request))
+            {
+                // Its refusal would otherwise come after the rest of the batch has been applied.
+                if batch.is_atomic && request.conflicts_with(first) {
+                    responses[index] = Some(messages::conflict_in_batch(request).into());
+                } else {
+                    repeats.push((index, request, claimed));
+                }
                 continue;
             }
             let (engine, request) = (self.clone(), request.clone());
@@ -96,13 +110,14 @@ impl Engine {
         let indexes: Vec<_> = (0..items.len()).filter(is_sent).collect();
         let (mut entries, mut sent) = (vec![None; items.len()], None);
         if !indexes.is_empty() {
-            let stamped =
-                |index: usize| items[index].guarded().filter(|_| waiting.iter().any(|it| it.index == index))?.stamped();
+            let stamped = |index: usize| waiting.iter().find(|it| it.index == index)?.claim.stamped.as_ref();
             let kept: Vec<_> = indexes.iter().map(|&index| (index, stamped(index))).collect();
             let result = self.send_batch(&batch.with_only(&kept), &waiting).await;
             sent = Some(result.map(|answer| {
                 let document = answer.json().filter(|_| answer.is_acknowledgement());
-                let listed = document.as_ref().and_then(|document| batch.answers_in(document, indexes.len()));
+                let listed = document.as_ref().and_then(|document| batch.answers_in(document));
+                let listed =
+                    listed.filter(|listed| listed.len() == indexes.len() && batch.settings.of == BatchOf::Requests);
                 let document = document.filter(|_| listed.is_some());
                 indexes
                     .iter()
@@ -111,10 +126,19 @@ impl Engine {
                 (answer, document)
             }));
         }
+        waiting.sort_by_key(|item| item.index);
+        let answers = match &sent {
+            Some(Ok((whole, _))) if batch.settings.of == BatchOf::Records && whole.is_acknowledgement() => {
+                let sent_items =
+                    waiting.iter().filter_map(|it| Some((&**items[it.index].guarded()?, it.claim.own_id.as_deref())));
+                records::answers(batch, whole, &sent_items.collect::<Vec<_>>(), indexes.len())
+            }
+            Some(sent) => waiting.iter().map(|item| answer_for(sent, entries[item.index].as_ref())).collect(),
+            None => Vec::new(),
+        };
         let mut pending = Vec::new();
-        for Waiting { index, claim, response } in waiting {
-            let Some(sent) = &sent else { continue };
-            let _ = claim.answer.send(answer_for(sent, entries[index].as_ref()));
+        for (Waiting { index, claim, response }, answer) in waiting.into_iter().zip(answers) {
+            let _ = claim.answer.send(answer);
             pending.push((index, response));
         }
         for (index, response) in pending {
@@ -125,7 +149,7 @@ impl Engine {
             drop(claimed);
             responses[index] = self.handle(request.clone()).await;
         }
-        Ok(BatchResult { responses, entries, sent })
+        Ok(BatchResult { responses, entries, sent, has_sent_all: indexes.len() == items.len() })
     }
 
     async fn send_batch(&self, request: &Request, waiting: &[Waiting]) -> Result<Answer, SendError> {
@@ -136,7 +160,7 @@ impl Engine {
             return Err(SendError::NeverSent("the gate could not be sure of its lease".into()));
         }
         let limit = read_limit(&self.config.load());
-        Ok(connection.exchange(&super::engine::uncompressed(request), limit).await?.decompressed(limit))
+        Ok(connection.exchange(&super::send::uncompressed(request), limit).await?.decompressed(limit))
     }
 }
 
@@ -157,7 +181,7 @@ fn whole_refusal(batch: &BatchRequest, responses: &[Option<GuardedResponse>]) ->
     passing_problem(responses).or_else(|| problems(responses).find(|_| batch.is_atomic).cloned())
 }
 
-fn problems(responses: &[Option<GuardedResponse>]) -> impl Iterator<Item = &Problem> {
+pub fn problems(responses: &[Option<GuardedResponse>]) -> impl Iterator<Item = &Problem> {
     responses
         .iter()
         .flatten()

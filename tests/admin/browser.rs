@@ -1,14 +1,11 @@
 //! The console in a real browser. With `ONCEGATE_TEST_SCREENSHOTS=DIR`, each page is saved there in light and dark.
 
-mod driver;
-
 use std::path::PathBuf;
 
 use serde_json::json;
 
-use self::driver::Browser;
 use super::{LOOKUP, TOKEN, WITH_TOKEN, lose_answer, state_of};
-use crate::support::{Cms, Gate, Reply, Server, article, articles_with, guarded, post};
+use crate::support::{Browser, Cms, Gate, Reply, Server, article, articles_with, guarded, post};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold";
 
