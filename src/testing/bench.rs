@@ -75,6 +75,8 @@ impl StoreBench {
         let (key, attempt, now) = (key(self.created), AttemptId(self.created.to_le_bytes()), self.store.now());
         self.created += 1;
         let send = Attempt {
+            user: None,
+            was_absent: false,
             id: attempt,
             caller: Caller::ANONYMOUS,
             fingerprint: Fingerprint(key.0),
