@@ -2,6 +2,7 @@
 
 upstream:
   url: http://127.0.0.1:8055 # your site
+  cache_buster: "deep[oncegate][_limit]" # Directus's own cache ignores parameters that it does not know
 
 idempotency_key:
   enabled: true # guards any other write that carries an Idempotency-Key, such as an update
@@ -46,11 +47,11 @@ routes:
           unstable_if: [{ value: "{alias}", matches: true|false|null }] # which a filter does not take for text
           # Items that a token may not read are left out without a word.
           sees_all: { get: /permissions/me, field: "data.{path.collection}.read.access", matches: full }
-          details: { get: &item "/items/{path.collection}/{id}", record: data }
+          details: { get: "/items/{path.collection}?filter[id][_eq]={id}", record: data } # which fails if there is no such field
           on_absent: resend
         verify: &content { "*": { members: "{body}", except: &set_by_directus [date_created, date_updated, user_created, user_updated] } }
         newest: { get: &newest "/items/{path.collection}?sort=-id&limit=25&page={page}", match: *content, id_field: id }
-        reply: { status: 200, get: *item, record: data, json: { data: "{found}" } }
+        reply: { status: 200, get: &item "/items/{path.collection}/{id}", record: data, json: { data: "{found}" } }
       recheck: &recheck { get: *item, gone_status: [403] } # which `sees_all` tells from a lack of rights
 
   - name: directus-graphql
@@ -89,8 +90,8 @@ routes:
           verify: { filesize: "{file.size}" } # the row is there before its bytes are
           id_field: id
         sees_all: { get: /permissions/me, field: data.directus_files.read.access, matches: full }
-        details: { get: &file "/files/{id}", record: data }
-        reply: { status: 200, get: *file, record: data, json: { data: "{found}" } }
+        details: { get: "/files?filter[id][_eq]={id}", record: data }
+        reply: { status: 200, get: &file "/files/{id}", record: data, json: { data: "{found}" } }
         on_absent: resend
       recheck: { get: *file, gone_status: [403] }
 

@@ -17,9 +17,11 @@ routes:
       - { method: POST, path: ["/api/{_}/login", "/api/{_}/refresh-token", "/api/{_}/access/{*_}", "/api/{_}/access"] }
     pass: true
 
-  # A form has its fields as JSON in `_payload`.
+  # A form has its fields as JSON in `_payload`. A body with neither fields nor a file is for an endpoint of your own.
   - name: payload-documents
-    match: { method: POST, path: "/api/{collection}" }
+    match:
+      - { method: POST, path: "/api/{collection}", where: { value: "{body.~}", matches: .+ } }
+      - { method: POST, path: "/api/{collection}", where: { value: "{file.count}", matches: "[1-9][0-9]*" } }
     once:
       on_missing_key: content
       on_mismatch: reject

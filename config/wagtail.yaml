@@ -8,7 +8,7 @@ idempotency_key:
   # A 422 about the `response` comes after the write.
   not_applied: &refused
     - status: [301, 307, 308, 400, 401, 403, 404, 405, 408, 411, 413, 414, 415, 429, 431]
-    - { status: 422, fields: { errors.0.type: [invalid, required, missing, invalid_choice, invalid_image, invalid_extension, max_length] } }
+    - { status: 422, fields: { errors.0.type: [invalid, required, invalid_choice, invalid_image, invalid_extension, max_length] } }
     - { status: 422, fields: { errors.0.loc.0: [body, query, form, file] } }
 
 routes:

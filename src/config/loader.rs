@@ -157,6 +157,10 @@ fn resolve_routes(file: &mut Node, preset: Option<&Preset>, endpoint: Option<Nod
         if file.child("upstream").is_some_and(|upstream| upstream.child("jwt").is_some()) {
             inherit(file, &preset_file, "upstream.jwt");
         }
+        let buster_of = |file: &Node| file.child("upstream")?.child("cache_buster").cloned();
+        if let (None, Some(buster), Some(_)) = (buster_of(file), buster_of(&preset_file), file.child("upstream")) {
+            file.set("upstream.cache_buster", buster);
+        }
         if let Some(mut routes) = preset_file.remove("routes") {
             preset_routes.append(routes.items());
         }

@@ -231,7 +231,6 @@ impl OncePlan {
         let shared = format!("{} {}", policy.settle.as_millis(), cache_buster.unwrap_or_default());
         let recheck = once.recheck.as_ref().map(Query::by_id);
         let gone_if = recheck.as_ref().map(|recheck| recheck.gone_if.clone()).unwrap_or_default();
-        let gone_status = once.recheck.as_ref().map(|recheck| recheck.gone_status.clone()).unwrap_or_default();
         let is_graphql = rules.iter().any(|rule| rule.graphql.is_some());
         let style = if is_graphql && once.errors == ErrorStyle::Problem { ErrorStyle::Graphql } else { once.errors };
         let default_url = || Template::built_in("{response.url|response.link|response.header.location}");
@@ -278,7 +277,7 @@ impl OncePlan {
             stamp: once.stamp,
             own_headers: once.lookup.as_ref().map(|lookup| lookup.headers.clone()).unwrap_or_default(),
             query_timeout: once.lookup.as_ref().map_or(LOOKUP_TIMEOUT, |lookup| lookup.timeout).0,
-            lookup: once.lookup.map(|lookup| LookupPlan::compile(lookup, gone_if, gone_status)),
+            lookup: once.lookup.map(|lookup| LookupPlan::compile(lookup, gone_if)),
             recheck,
         }
     }
@@ -309,7 +308,7 @@ impl KeyPlan {
 }
 
 impl LookupPlan {
-    fn compile(lookup: Lookup, gone_if: Vec<Expectations>, gone_status: Vec<Status>) -> Self {
+    fn compile(lookup: Lookup, gone_if: Vec<Expectations>) -> Self {
         let has_get = lookup.get.is_some();
         let page = AnswerShape::Page { at: lookup.records.clone(), total_header: lookup.total_header.clone() };
         let query = Query {
@@ -331,7 +330,7 @@ impl LookupPlan {
             newest: lookup.newest.map(|it| Query { shape: page, ..variant(it.get, it.matches, it.verify) }),
             details: lookup.details.map(|details| Query {
                 shape: AnswerShape::List { at: details.record, total_header: None },
-                absent_status: [default_gone_status(), gone_status].concat(),
+                absent_status: default_gone_status(),
                 ..without_checks(details.get)
             }),
             has_get,

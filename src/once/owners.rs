@@ -115,7 +115,13 @@ impl Engine {
         if self.is_anothers(newest, &id, query.key).await.map_err(unavailable)? {
             return Ok(None);
         }
-        let resource = self.lookups.with_details(query, &id, listed).await.found()?;
+        // The details would add nothing, and after a lost batch each item would ask for those of every other.
+        let is_listed_whole = spec.matches.iter().all(|check| !listed.fields(&check.field).is_empty());
+        let resource = if is_listed_whole && !spec.is_match(&listed) {
+            listed
+        } else {
+            self.lookups.with_details(query, &id, listed).await.found()?
+        };
         Ok(Some(resource).filter(|resource| spec.resembles(resource)))
     }
 

@@ -36,29 +36,29 @@ impl LookupClient {
     /// The body of an answer that shows the resource as the caller asked to see it.
     async fn in_view(&self, request: LookupRequest<'_>, get: &Call) -> LookupResult<Json> {
         let unclear = |why: &str| LookupResult::Unclear(format!("the CMS has the record, but {why}"));
-        let (Some(head), Some(target)) = (request.credentials, get.target.render_target(&request)) else {
-            return unclear("a value for `reply.get` is missing");
+        let write = || {
+            let view = &request.credentials?.view;
+            let body = match (&get.graphql, &get.body) {
+                (Some(field), _) => Some(("application/json", view.selection.as_ref()?.query(&field.write(&request)?))),
+                (None, Some(body)) => Some(body.write_query(&request)?),
+                (None, None) => None,
+            };
+            Some((view.added_to(get.target.render_target(&request)?), body))
         };
-        let (query, target) = (Query::plain(get.clone()), head.view.added_to(target));
-        let Some(field) = &get.graphql else {
-            let stored = Some(target.as_str()).filter(|_| get.body.is_none());
-            return self
-                .run(request, Purpose::LookUpDone, &query, stored)
-                .await
-                .and_then(|it| LookupResult::Found(it.body));
-        };
-        let Some((selection, field)) = head.view.selection.as_ref().zip(field.write(&request)) else {
-            return unclear("a value for `reply.get` is missing");
-        };
-        let answer = self.fetch(request, &target, Some(("application/json", selection.query(&field)))).await;
-        answer.map_or_else(LookupResult::Unavailable, |answer| read(&query, &answer)).and_then(|listing| {
-            let results = listing.body.member("data").map(|data| data.items()).unwrap_or_default();
-            if results.iter().any(Json::is_object) {
-                LookupResult::Found(listing.body)
-            } else {
-                unclear("does not show what the request selects")
-            }
-        })
+        let Some((target, body)) = write() else { return unclear("a value for `reply.get` is missing") };
+        // Nothing is proved by this answer, so a cache may give it.
+        let answer = self.fetch(request, &target, body).await;
+        answer.map_or_else(LookupResult::Unavailable, |answer| read(&Query::plain(get.clone()), &answer)).and_then(
+            |shown| {
+                let has_result =
+                    || shown.body.member("data").is_some_and(|data| data.items().iter().any(Json::is_object));
+                if get.graphql.is_none() || has_result() {
+                    LookupResult::Found(shown.body)
+                } else {
+                    unclear("does not show what the request selects")
+                }
+            },
+        )
     }
 }
 

@@ -68,3 +68,14 @@ async fn a_read_by_post_is_never_replayed() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs the CMS: .ci/headless.sh"]
+async fn an_endpoint_that_is_no_collection_passes() {
+    let rig = Rig::start(&CMS).await;
+    for request in
+        [post("/api/hook"), post("/api/hook").body("<event/>"), post("/api/hook").json(json!({ "slug": "a" }))]
+    {
+        assert_eq!(rig.send(&request).await.assert_status(404).assert_mentions("Route not found").outcome(), None);
+    }
+}

@@ -12,6 +12,7 @@ Object.assign(process.env, {
   ADMIN_EMAIL: 'admin@example.com',
   ADMIN_PASSWORD: randomUUID(),
   ADMIN_TOKEN: full,
+  CACHE_ENABLED: 'true', // and never purged, which is its default
   TELEMETRY: 'false',
   AI_ENABLED: 'false',
   PRESSURE_LIMITER_ENABLED: 'false', // it answers 503 on a busy machine
