@@ -50,8 +50,12 @@ async fn whatever_would_not_fit_in_memory_waits_for_a_retry() {
 
     // With its stamped copy, this takes nine tenths.
     let work = cms.hold_next_write();
-    let slow = gate.spawn(text_of(45_000, "slow"));
-    work.reached().await;
+    // The first answer may be in memory for a moment after its client has it.
+    let mut slow = Box::pin(gate.retry(text_of(45_000, "slow")));
+    tokio::select! {
+        early = &mut slow => panic!("{early:?}"),
+        () = work.reached() => {}
+    }
     let unfit = [
         text_of(6000, "stamped"),
         post("/articles").json_text(compress("gzip", br#"{"alias":"compressed"}"#)).header("Content-Encoding", "gzip"),
@@ -64,7 +68,7 @@ async fn whatever_would_not_fit_in_memory_waits_for_a_retry() {
     gate.send(article("small")).await.assert_outcome(201, "created");
 
     work.release();
-    slow.await.unwrap().assert_outcome(201, "created");
+    slow.await.assert_outcome(201, "created");
     for request in unfit {
         gate.retry(request).await;
     }
