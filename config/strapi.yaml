@@ -63,6 +63,8 @@ routes:
       lookup:
         <<: *by_document
         get: "/api/{path.type:kebab:plural}?filters[{alias_field}][$eq]={alias}&status={graphql.args.status|'published':kebab}&locale={graphql.args.locale|''}"
+        # Where the plural is another, this fails, and the 404s of the other queries prove nothing.
+        sees_all: { get: "/api/{path.type:kebab:plural}?pagination[pageSize]=1", field: meta.pagination.page, matches: "1" }
         verify: &arguments { "*": { members: "{graphql.args.data}", except: *set_by_strapi } }
         also_absent: ["/api/{path.type:kebab:plural}?filters[{alias_field}][$eq]={alias}&status=draft&locale={graphql.args.locale|''}"]
         newest:
@@ -95,6 +97,7 @@ routes:
         newest:
           get: "/api/upload/files?sort=id:desc&start={offset}&limit=25"
           match: { name: { file: "{body.fileInfo.name|file.name}" } }
+          verify: { name: { slug: "{body.fileInfo.name|file.name}" } }
         details: { get: &file "/api/upload/files/{id}" }
         reply: { json: ["{found}"] }
         on_absent: resend

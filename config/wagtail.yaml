@@ -44,7 +44,7 @@ routes:
 
   - name: wagtail-${each}
     for_each: [images, documents]
-    match: { method: POST, path: "/api/v3/${each}" }
+    match: { method: POST, path: "/api/v3/${each}", lacks: [body.collection_id] }
     once:
       <<: *keys
       namespace: null
@@ -56,3 +56,10 @@ routes:
         details: { get: &upload "/api/v3/${each}/{id}/" }
         reply: record
       recheck: { get: *upload }
+
+  # The API hides a private collection from everyone, so finding nothing proves nothing.
+  - name: wagtail-${each}-in-collection
+    for_each: [images, documents]
+    extends: wagtail-${each}
+    match: { lacks: [] }
+    once: { lookup: { on_absent: hold }, recheck: null, audit: false }

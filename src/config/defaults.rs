@@ -23,7 +23,9 @@ pub fn fill_in_defaults(once: &mut Once) {
         lookup.matches.extend(derived.unwrap_or_default());
         // A record of another namespace may then have the alias, since ours can be found by its content.
         if lookup.newest.is_some() {
-            lookup.matches.extend(once.namespace.iter().flat_map(match_by_namespace));
+            lookup
+                .matches
+                .extend(once.namespace.iter().flat_map(|namespace| match_by_namespace(namespace, &once.alias)));
         }
     }
     if let Some(existing) = &mut lookup.existing
@@ -51,13 +53,26 @@ fn match_by_alias(alias: &Template) -> Option<Expectations> {
     Some(expect(field_named(if varies { ALIAS_FIELD } else { &first }), Compare::Equal, Source::Alias.into()))
 }
 
-fn match_by_namespace(namespace: &Template) -> Expectations {
-    let in_body = namespace.choices().filter_map(|choice| choice.sources().first().filter(|it| it.in_body().is_some()));
-    in_body
-        .filter_map(|source| {
-            Some((field_named(source.field_name()?), Expect::new(Compare::Value, source.clone().into())))
-        })
-        .collect()
+/// Takes the fields that are in the same object as the alias, and so are the record's.
+/// An alternative within an earlier one, as in `parent|parent.id`, is another way to give the same field.
+fn match_by_namespace(namespace: &Template, alias: &Template) -> Expectations {
+    let objects: Vec<_> =
+        alias.sources().filter_map(|source| Some(source.in_body()?.steps().split_last()?.1)).collect();
+    let is_beside_alias = |path: &&FieldPath| objects.iter().any(|object| path.steps().starts_with(object));
+    let mut fields = Vec::<(&FieldPath, Vec<Source>)>::new();
+    for (source, path) in
+        namespace.sources().filter_map(|source| Some((source, source.in_body().filter(is_beside_alias)?)))
+    {
+        let is_same = |own: &FieldPath| path.steps().starts_with(own.steps()) || path.last_name() == own.last_name();
+        match fields.iter_mut().find(|(own, _)| is_same(own)) {
+            Some((_, sources)) => sources.push(source.clone()),
+            None => fields.push((path, vec![source.clone()])),
+        }
+    }
+    let check = |(path, sources): (&FieldPath, _)| {
+        Some((field_named(path.last_name()?), Expect::new(Compare::Value, Template::first_of(sources))))
+    };
+    fields.into_iter().filter_map(check).collect()
 }
 
 fn field_named(name: &str) -> FieldPath {

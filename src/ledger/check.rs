@@ -123,7 +123,8 @@ impl Check {
             return None;
         }
         self.expected.iter().find(|&expected| match self.compare {
-            Compare::Contains | Compare::File => !shown.iter().any(|text| text.contains(expected)),
+            Compare::Contains => !shown.iter().any(|text| text.contains(expected)),
+            Compare::File => !shown.iter().any(|name| has_word(name, expected)),
             _ => !shown.contains(expected),
         })
     }
@@ -148,6 +149,16 @@ impl Compare {
         };
         if reduced.len() > LONGEST_KEPT { format!("blake3:{}", blake3::hash(reduced.as_bytes())) } else { reduced }
     }
+}
+
+/// A CMS may join words, so only a number must stand alone: `1` is no word of `10.png`.
+fn has_word(name: &str, word: &str) -> bool {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    name.match_indices(word).any(|(at, _)| {
+        let continues_before = word.starts_with(is_digit) && name[..at].ends_with(is_digit);
+        let continues_after = word.ends_with(is_digit) && name[at + word.len()..].starts_with(is_digit);
+        !continues_before && !continues_after
+    })
 }
 
 fn base_name(address: &str) -> String {

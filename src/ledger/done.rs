@@ -88,11 +88,10 @@ impl Situation<'_> {
         Ok(has_changed.then_some(FreeReason::Changed))
     }
 
-    /// A twin that came while the first request was under way is its repeat only if that one's client has left.
+    /// A twin is the first request's repeat only if that one's client has left, which shows once its response is written.
     fn awaits_delivery(&self, done: &Done) -> bool {
-        let Incoming { key_ends, has_found, is_declared_retry, arrived_at, .. } = self.request;
-        let is_twin = key_ends == KeyEnds::Answered && !has_found && !is_declared_retry && arrived_at <= done.since();
-        is_twin && self.now < done.since() + DELIVERY_WAIT
+        let Incoming { key_ends, has_found, is_declared_retry, .. } = self.request;
+        key_ends == KeyEnds::Answered && !has_found && !is_declared_retry && self.now < done.since() + DELIVERY_WAIT
     }
 
     /// Whether other content may take the alias, because the resource that had it has been renamed.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Check, Compare, Newest, Resource};
+use crate::document::{Field, FieldPath};
 
 /// Key records store this, so add optional fields and never change one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,6 +33,9 @@ pub struct LookupSpec {
     /// The request's values that the route's queries name, apart from those in `get`. Credentials are not among them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub values: BTreeMap<String, String>,
+    /// Fields of the namespace that the request leaves out. Only the lookup before a create reads this.
+    #[serde(skip)]
+    pub unset: Vec<FieldPath>,
     /// Set if the resource is sought among the newest, and not by a name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub newest: Option<Newest>,
@@ -87,6 +91,12 @@ impl LookupSpec {
 
     /// The same before a first create. A resource that is there already may be anyone's, unless it can be compared.
     pub fn pick_existing<R: Resource>(&self, listed: Vec<R>) -> LookupResult<R> {
+        let is_elsewhere =
+            |resource: &R| self.unset.iter().any(|field| resource.fields(field).iter().any(Field::is_present));
+        let (elsewhere, listed): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_elsewhere);
+        if listed.is_empty() && !elsewhere.is_empty() {
+            return LookupResult::Unclear("the lookup shows only records of other namespaces".into());
+        }
         self.pick(listed).and_then(|resource| {
             let is_skipped = |check: &Check| check.is_skipped(&resource);
             if self.compares_nothing || (!self.verify.is_empty() && self.verify.iter().all(is_skipped)) {

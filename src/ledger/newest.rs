@@ -95,6 +95,14 @@ impl LookupSpec {
         self.is_match(resource) && (self.matches.is_empty() || self.matches.iter().any(is_compared))
     }
 
+    /// Whether `resource`, which has this lookup's content, may as well be that of `rival`, whose send is unsettled.
+    /// Of two lost sends, the one that describes it more fully has it. If they are the same, either may take it.
+    pub fn yields_to(&self, rival: &Self, rival_is_in_flight: bool, resource: &impl Resource) -> bool {
+        let compared = |spec: &Self| spec.matches.iter().filter(|check| !check.is_skipped(resource)).count();
+        let is_as_likely = || rival.matches != self.matches && compared(rival) >= compared(self);
+        rival.has_content(resource) && (rival_is_in_flight || is_as_likely())
+    }
+
     /// Picks the resource that has the request's `own_id`. If the gate chose that id, nothing else can have it.
     pub fn pick_by_id<R: Resource>(&self, resource: R) -> LookupResult<R> {
         let is_chosen = self.newest.as_ref().is_some_and(|newest| is_random(&newest.after));
@@ -160,6 +168,13 @@ mod tests {
         ] {
             assert!(matches!(pick(&doubtful), LookupResult::Taken(_)), "{doubtful:?}");
         }
+    }
+
+    #[test]
+    fn a_number_in_a_file_s_name_is_compared_whole() {
+        let check = Check::new("name".parse().unwrap(), Compare::File, &["img1.png".into()]);
+        let passes = |name: &str| check.passes(&Json::parse(&json!({ "name": name }).to_string().into()).unwrap());
+        assert_eq!(["img1.png", "/a/img1-2.webp", "img10.png", "img21.png"].map(passes), [true, true, false, false]);
     }
 
     #[test]

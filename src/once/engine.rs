@@ -311,7 +311,7 @@ impl Engine {
         }
 
         // 2. Send.
-        let sending = self.owners.begin_send(request);
+        let mut sending = self.owners.begin_send(request, key);
         let with_id = claim.own_id().and_then(|id| request.with_id(id));
         let has_chosen_id = with_id.is_some();
         let SendResult { mut outcome, reply } = self.send(request, with_id, &claim, attempt.lease, deadline).await;
@@ -330,6 +330,9 @@ impl Engine {
             }
         };
         let (stored, ()) = tokio::join!(self.records.conclude(key, claim, outcome.clone()), note_owner);
+        if let Some(sending) = &mut sending {
+            sending.is_in_doubt = !matches!(outcome, SendOutcome::Created(_) | SendOutcome::NotApplied(_)) || !is_first;
+        }
         drop(sending);
         failpoint("send.recorded");
 
@@ -381,7 +384,8 @@ impl Engine {
             user: request.identity.user,
             fingerprint: request.identity.fingerprint,
             lease: self.records.store.lease_id(),
-            timeout: self.upstream.timeout(),
+            // An item of a batch waits for the other items to be claimed before it is sent.
+            timeout: self.upstream.timeout() * if request.is_in_batch() { 2 } else { 1 },
             was_absent: false,
         }
     }

@@ -2,7 +2,10 @@
 //!
 //! Two keys may send the same content. Without this, the one whose request was lost would take the other's resource.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -13,7 +16,7 @@ use super::{
 };
 use crate::{
     document::Json,
-    ledger::{Check, Key, LookupResult, LookupSpec, Newest, Purpose, ResourceRef, Timestamp},
+    ledger::{Key, LookupResult, LookupSpec, Newest, Purpose, ResourceRef, Timestamp},
     locked,
     store::Result,
     telemetry::metrics::timed_store,
@@ -21,34 +24,57 @@ use crate::{
 
 const DETAILS_AT_ONCE: usize = 4;
 
-/// A collection, and what a request has to show in it.
-type Content = (String, Vec<Check>);
+/// Beyond this, a send whose answer is lost is forgotten.
+const MOST_UNSETTLED: usize = 10_000;
 
 #[derive(Default)]
 pub struct Owners {
-    /// How many sends of each content have yet to note their resource.
-    sending: Mutex<HashMap<Content, usize>>,
+    /// This gate's sends that may have made a resource, and have yet to note which.
+    unsettled: Mutex<HashMap<Key, Unsettled>>,
     /// Held from reading a resource's owner to writing it.
     adopting: tokio::sync::Mutex<()>,
 }
 
-/// Held from a send until its resource has an owner.
-pub struct Sending<'a>(&'a Owners, Content);
+#[derive(Clone)]
+struct Unsettled {
+    spec: Arc<LookupSpec>,
+    is_in_flight: bool,
+}
+
+/// Held from a send until its outcome is stored.
+pub struct Sending<'a> {
+    owners: &'a Owners,
+    key: Key,
+    /// Whether the send may have made a resource that has no owner.
+    pub is_in_doubt: bool,
+}
 
 impl Owners {
-    pub fn begin_send(&self, request: &GuardedRequest) -> Option<Sending<'_>> {
-        let content = content_of(request.among_newest()?)?;
-        *locked(&self.sending).entry(content.clone()).or_default() += 1;
-        Some(Sending(self, content))
+    pub fn begin_send(&self, request: &GuardedRequest, key: Key) -> Option<Sending<'_>> {
+        let spec = Arc::new(request.among_newest()?.clone());
+        locked(&self.unsettled).insert(key, Unsettled { spec, is_in_flight: true });
+        Some(Sending { owners: self, key, is_in_doubt: true })
+    }
+
+    /// The other keys' sends in the same collection.
+    fn rivals(&self, key: Key, newest: &Newest) -> Vec<(Key, Unsettled)> {
+        let is_in_scope = |send: &Unsettled| send.spec.newest.as_ref().is_some_and(|own| own.scope == newest.scope);
+        let unsettled = locked(&self.unsettled);
+        unsettled
+            .iter()
+            .filter(|(own, send)| **own != key && is_in_scope(send))
+            .map(|(own, send)| (*own, send.clone()))
+            .collect()
     }
 }
 
 impl Drop for Sending<'_> {
     fn drop(&mut self) {
-        let mut sending = locked(&self.0.sending);
-        match sending.get_mut(&self.1) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(sending.remove(&self.1)),
+        let mut unsettled = locked(&self.owners.unsettled);
+        let is_kept = self.is_in_doubt && unsettled.len() <= MOST_UNSETTLED;
+        match unsettled.get_mut(&self.key) {
+            Some(send) if is_kept => send.is_in_flight = false,
+            _ => drop(unsettled.remove(&self.key)),
         }
     }
 }
@@ -79,10 +105,11 @@ impl Engine {
             let id = found.id.as_deref().unwrap_or_default();
 
             let _adopting = self.owners.adopting.lock().await;
-            let is_being_sent =
-                content_of(spec).is_some_and(|content| locked(&self.owners.sending).contains_key(&content));
-            if is_being_sent || self.is_anothers(newest, id, query.key).await.map_err(unavailable)? {
-                return Err(LookupResult::Unclear("another key has just sent the same content".into()));
+            // An owner is noted before its send is forgotten, so the note is read last.
+            if self.is_contested(query.key, spec, newest, &picked.resource).await.map_err(unavailable)?
+                || self.is_anothers(newest, id, query.key).await.map_err(unavailable)?
+            {
+                return Err(LookupResult::Unclear("the CMS has a record that may be this key's or another's".into()));
             }
             self.set_owner(newest, id, query.key).await.map_err(unavailable)?;
             Ok(LookupResult::Found(found))
@@ -125,6 +152,20 @@ impl Engine {
         Ok(Some(resource).filter(|resource| spec.resembles(resource)))
     }
 
+    /// Whether another key that has yet to find its resource may have made this one.
+    async fn is_contested(&self, key: Key, spec: &LookupSpec, newest: &Newest, resource: &Json) -> Result<bool> {
+        for (other, send) in self.owners.rivals(key, newest) {
+            if !spec.yields_to(&send.spec, send.is_in_flight, resource) {
+                continue;
+            }
+            // An operator or another gate may have settled that key.
+            if send.is_in_flight || self.unexpired(other).await?.is_some_and(|record| record.done().is_none()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// A note from before the mark is about an earlier resource, whose id the CMS has used again.
     async fn is_anothers(&self, newest: &Newest, id: &str, key: Key) -> Result<bool> {
         let note = timed_store("get", self.records.store.meta(&note_name(newest, id))).await?.unwrap_or_default();
@@ -134,12 +175,10 @@ impl Engine {
 
     async fn set_owner(&self, newest: &Newest, id: &str, key: Key) -> Result<()> {
         let note = format!("{} {key}", self.records.now().0);
-        timed_store("write", self.records.store.set_meta(&note_name(newest, id), &note)).await
+        timed_store("write", self.records.store.set_meta(&note_name(newest, id), &note)).await?;
+        locked(&self.owners.unsettled).remove(&key);
+        Ok(())
     }
-}
-
-fn content_of(spec: &LookupSpec) -> Option<Content> {
-    Some((spec.newest.as_ref()?.scope.clone(), spec.matches.clone()))
 }
 
 fn note_name(newest: &Newest, id: &str) -> String {

@@ -48,6 +48,10 @@ impl Template {
         text.parse().expect("built-in templates are valid")
     }
 
+    pub fn first_of(sources: Vec<Source>) -> Self {
+        Self(vec![TemplatePart::Value(Choice(sources, Vec::new()))])
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.choices().flat_map(|choice| &choice.0)
     }
@@ -121,7 +125,7 @@ impl Template {
         self.0.iter().map(piece).collect()
     }
 
-    pub fn choices(&self) -> impl Iterator<Item = &Choice> {
+    fn choices(&self) -> impl Iterator<Item = &Choice> {
         self.0.iter().filter_map(|part| match part {
             TemplatePart::Value(choice) => Some(choice),
             TemplatePart::Text(_) => None,
@@ -208,7 +212,7 @@ fn fields(source: &Source, values: &impl Values) -> Vec<Field> {
 
 impl From<Source> for Template {
     fn from(source: Source) -> Self {
-        Self(vec![TemplatePart::Value(Choice(vec![source], Vec::new()))])
+        Self::first_of(vec![source])
     }
 }
 

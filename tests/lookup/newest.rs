@@ -48,6 +48,9 @@ impl Notes {
         if !request.is_read() {
             let fate = self.next_write.take();
             let note = (fate != Some(false)).then(|| self.add(request.json()["text"].as_str().unwrap()));
+            if let (Some(_), Some(tag)) = (&note, request.json().get("tag")) {
+                self.stored.last_mut().unwrap()["tag"] = tag.clone();
+            }
             self.refuses_reads = fate.is_some();
             return note.filter(|_| fate.is_none()).map_or(Reply::Close, |note| Reply::json(200, note));
         }
@@ -67,10 +70,14 @@ impl Notes {
 
 impl Rig {
     async fn start() -> Self {
+        Self::with(CONFIG).await
+    }
+
+    async fn with(config: &str) -> Self {
         let notes = Arc::new(Mutex::new(Notes::default()));
         let shared = notes.clone();
         let cms = Server::answering(move |request| shared.lock().unwrap().answer(request));
-        Self { notes, gate: Gate::to(cms.url()).config(format!("{CONFIG}      audit: false")).start().await, cms }
+        Self { notes, gate: Gate::to(cms.url()).config(format!("{config}      audit: false")).start().await, cms }
     }
 
     fn add(&self, text: &str) -> Value {
@@ -189,4 +196,27 @@ async fn the_stored_lookup_lacks_the_member_that_earlier_releases_require() {
     let mut items = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let lookup = items.find_map(|item| item.pointer("/key/record/subject/probe").cloned()).unwrap();
     assert!(lookup.get("get").is_none() && lookup["newest"]["after"] == "", "{lookup}");
+}
+
+#[tokio::test]
+async fn a_record_that_fits_two_lost_requests_goes_to_the_one_that_describes_it_more_fully_or_to_neither() {
+    let by_members = CONFIG.replace(r#"{ text: { text: "{body.text}" } }"#, r#"{ "*": { members: "{body}" } }"#);
+    let tagged = |name: &str, value: &str| post("/notes").json(json!({ "text": "Vote", name: value }));
+
+    let rig = Rig::with(&by_members).await;
+    rig.lose(note("Vote"), false).await;
+    rig.lose(tagged("tag", "b"), true).await;
+    rig.gate.send(note("Vote")).await.assert_problem(503, "outcome_unknown");
+    assert_eq!(rig.gate.send(tagged("tag", "b")).await.assert_outcome(200, "recovered").json()["ids"][0], 8);
+    eventually("the resend", async || rig.gate.send(note("Vote")).await.outcome() == Some("created")).await;
+    assert_eq!(rig.count("Vote"), 2);
+
+    // The CMS does not show this field, so the record may be either's.
+    let rig = Rig::with(&by_members).await;
+    rig.lose(tagged("poll", "a"), false).await;
+    rig.lose(tagged("poll", "b"), true).await;
+    for poll in ["a", "b", "a", "b"] {
+        rig.gate.send(tagged("poll", poll)).await.assert_problem(503, "outcome_unknown");
+    }
+    assert_eq!(rig.count("Vote"), 1);
 }

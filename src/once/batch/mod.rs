@@ -155,6 +155,10 @@ impl Engine {
     async fn send_batch(&self, request: &Request, waiting: &[Waiting]) -> Result<Answer, SendError> {
         let deadline =
             waiting.iter().map(|item| item.claim.deadline).fold(Instant::now() + self.upstream.timeout(), Instant::min);
+        if deadline < Instant::now() + self.upstream.timeout() / 2 {
+            let why = "looking up its items took longer than `upstream.timeout`; send fewer at a time";
+            return Err(SendError::NeverSent(why.into()));
+        }
         let connection = self.upstream.connect(deadline).await?;
         if !waiting.iter().all(|item| self.records.store.holds_lease(item.claim.lease)) {
             return Err(SendError::NeverSent("the gate could not be sure of its lease".into()));

@@ -111,7 +111,12 @@ impl LookupClient {
             let body = first_body.get_or_insert(body).clone();
             let place = |resource| id_of(request, resource).zip(order_of(request, resource));
             let Some((ids, orders)) = resources.iter().map(place).collect::<Option<(Vec<_>, Vec<_>)>>() else {
-                return if mark.is_none() { LookupResult::Empty } else { unclear("has records without an id") };
+                let is_no_list = mark.is_none() && resources.iter().any(|it| id_of(request, it).is_none());
+                return if is_no_list {
+                    LookupResult::Empty
+                } else {
+                    unclear("has records without an id or an `order`")
+                };
             };
             if !orders.is_sorted_by(|earlier, later| rank(earlier) >= rank(later)) {
                 return unclear("does not have the highest id first");

@@ -105,12 +105,14 @@ pub fn for_existing_resource(request: &GuardedRequest) -> Option<LookupSpec> {
 
 /// `None` if a value for `get` or `match` is missing.
 fn render(query: &Query, fold_case: bool, values: &impl Values) -> Option<LookupSpec> {
-    let mut matches = Vec::new();
+    let (mut matches, mut unset) = (Vec::new(), Vec::new());
     for (field, expect) in &query.matches {
         let compare = if fold_case && expect.compare == Compare::Equal { Compare::Caseless } else { expect.compare };
         let checks = render_checks(&[(field.clone(), Expect { compare, ..expect.clone() })].into(), values);
-        if checks.is_empty() && !field.is_whole() && compare != Compare::Value {
-            return None;
+        match (checks.is_empty() && !field.is_whole(), compare) {
+            (true, Compare::Value) => unset.push(field.clone()),
+            (true, _) => return None,
+            (false, _) => {}
         }
         matches.extend(checks);
     }
@@ -121,7 +123,7 @@ fn render(query: &Query, fold_case: bool, values: &impl Values) -> Option<Lookup
     }
     let is_cut = query.verify.iter().filter_map(|(field, it)| Leaves::of(field, it, values)).any(|it| it.is_cut);
     let compares_nothing = is_cut || (!query.verify.is_empty() && verify.is_empty());
-    Some(LookupSpec { get, matches, verify, compares_nothing, ..LookupSpec::default() })
+    Some(LookupSpec { get, matches, verify, compares_nothing, unset, ..LookupSpec::default() })
 }
 
 /// Gathers the facts from which the ledger judges whether the lookup is conclusive.

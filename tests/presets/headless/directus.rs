@@ -162,3 +162,19 @@ async fn the_admin_app_opens_the_item_whose_answer_was_lost() {
     let path = eventually_some("the item to open", opened).await;
     assert_eq!((rig.hop.replies_lost(), rig.articles().await), (1, vec![path.replace("/admin/content/articles/", "")]));
 }
+
+#[tokio::test]
+#[ignore = "needs the CMS: .ci/headless.sh"]
+async fn one_slug_in_another_language_or_under_another_parent_is_another_item() {
+    let (rig, mut told) = (Rig::start(&CMS).await, Vec::new());
+    for mut item in [
+        json!({ "language": "en", "parent": "a" }),
+        json!({ "language": "fr", "parent": "a" }),
+        json!({ "language": "fr" }),
+    ] {
+        (item["title"], item["slug"]) = (json!(rig.word), json!(rig.word));
+        told.push(CMS.id_in(&rig.through(LoseReply, &post("/items/votes").json(item)).await));
+    }
+    told.sort();
+    assert_eq!(rig.ids(VOTES).await, told);
+}

@@ -79,3 +79,16 @@ async fn an_endpoint_that_is_no_collection_passes() {
         assert_eq!(rig.send(&request).await.assert_status(404).assert_mentions("Route not found").outcome(), None);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs the CMS: .ci/headless.sh"]
+async fn a_collection_without_timestamps_is_held_after_a_lost_answer() {
+    let rig = Rig::start(&CMS).await;
+    let line = post("/api/logs").json(json!({ "title": rig.word }));
+    rig.send(&line).await.assert_outcome(201, "created");
+    rig.hop.lose_reply_to_next_write();
+    for _ in 0..3 {
+        rig.send(&line).await.assert_outcome(503, "unknown");
+    }
+    assert_eq!(rig.ids("SELECT id, title FROM logs").await.len(), 2);
+}

@@ -70,3 +70,17 @@ async fn without_a_slug_only_the_header_makes_a_repeat_of_an_answered_request() 
     rig.send(&rig.article(false, false)).await.assert_outcome(422, "not_applied");
     assert_eq!(rig.articles().await, [id]);
 }
+
+#[tokio::test]
+#[ignore = "needs the CMS: .ci/headless.sh"]
+async fn an_upload_into_a_collection_is_recovered_but_never_resent() {
+    let rig = Rig::start(&CMS).await;
+    let fields = [("title", &*rig.word), ("collection_id", "1")];
+    let upload = |name| crate::presets::with_file(post("/api/v3/documents/"), &fields, name, "text/plain", "A");
+    rig.through(LoseReply, &upload("first.txt")).await.assert_outcome(201, "recovered");
+    rig.hop.fail_next_write(BadGateway);
+    for _ in 0..3 {
+        assert_eq!(rig.send(&upload("second.txt")).await.outcome(), Some("unknown"));
+    }
+    assert_eq!(rig.ids("SELECT id, title FROM wagtaildocs_document").await.len(), 1);
+}

@@ -52,6 +52,8 @@ await cms.request(createCollection({
     field('title', 'string'),
     field('slug', 'string'),
     field('code', 'string'),
+    field('language', 'string'),
+    field('parent', 'string'),
     field('at', 'timestamp'),
   ],
 }));

@@ -41,6 +41,7 @@ const config = await buildConfig({
         { name: 'article', type: 'relationship', relationTo: 'articles' },
       ],
     },
+    { slug: 'logs', timestamps: false, access, fields: [{ name: 'title', type: 'text' }] },
     { slug: 'media', upload: { staticDir: 'media' }, access, fields: [{ name: 'title', type: 'text' }] },
   ],
 });
