@@ -1,4 +1,4 @@
-# The real systems that would take .ci/run over an hour.
+# The checks that would take .ci/run over an hour.
 name: Weekly
 
 on:
@@ -10,11 +10,12 @@ permissions:
   contents: read
 
 jobs:
-  presets:
+  slow:
     strategy:
       fail-fast: false
       matrix:
         command:
+          - .ci/soak.sh
           - WP_SUITE=bookworm .ci/wordpress.sh
           - tests/tools/ghost.sh
           - GHOST_VERSION=6.65.0 tests/tools/ghost.sh
