@@ -50,7 +50,7 @@ async fn whatever_would_not_fit_in_memory_waits_for_a_retry() {
 
     // With its stamped copy, this takes nine tenths.
     let work = cms.hold_next_write();
-    // The first answer may be in memory for a moment after its client has it.
+    // A request may hold its memory for a moment after its client has the response, so those that fit retry.
     let mut slow = Box::pin(gate.retry(text_of(45_000, "slow")));
     tokio::select! {
         early = &mut slow => panic!("{early:?}"),
@@ -65,7 +65,7 @@ async fn whatever_would_not_fit_in_memory_waits_for_a_retry() {
     for refusal in gate.send_all(unfit.clone()).await {
         refusal.assert_problem(503, "overloaded").assert_mentions("limits.buffered");
     }
-    gate.send(article("small")).await.assert_outcome(201, "created");
+    gate.retry(article("small")).await.assert_outcome(201, "created");
 
     work.release();
     slow.await.assert_outcome(201, "created");
