@@ -13,6 +13,7 @@ mod once;
 mod pasted;
 mod plan;
 mod presets;
+mod query;
 #[cfg(test)]
 mod reference;
 mod route;
@@ -28,6 +29,7 @@ mod tests;
 mod tls;
 mod url;
 mod validate;
+mod validate_once;
 mod validator;
 mod webhook;
 mod yaml;
@@ -45,8 +47,9 @@ pub use lookup::{Condition, LookupReply, ReplyShape, SeesAll, Stamp, StampPlace}
 use lookup::{Lookup, Recheck};
 use once::Once;
 pub use once::{ErrorStyle, IdempotencyKey, KEYED_ROUTE, OnMissingKey};
-pub use plan::{Action, AnswerPlan, AnswerShape, ErrorPlan, KeyPlan, LookupPlan, OncePlan, Query, Route};
+pub use plan::{Action, AnswerPlan, ErrorPlan, KeyPlan, OncePlan, Route};
 pub use presets::Preset;
+pub use query::{AnswerShape, LookupPlan, Query};
 pub use route::Retry;
 use route::{ActionSettings, RouteSettings};
 pub use rule::{Host, PathPattern, Rule, Segment};

@@ -8,6 +8,8 @@ use crate::{
     template::{Source, Template},
 };
 
+/// The roots of the template values that are known before a request has a key.
+pub const RULE_VALUES: &[&str] = &["body", "query", "header", "path", "graphql", "file", "basic", "jwt", "host"];
 /// The roots of the template values that come from a request.
 pub const REQUEST_VALUES: &[&str] = &[
     "body",

@@ -10,7 +10,8 @@ use http::{HeaderValue, header::CONTENT_TYPE};
 
 use super::{
     Proxy,
-    guarded::{Identified, unguarded_response},
+    forward::unguarded_response,
+    guarded::Identified,
     report,
     respond::{self, Response},
 };

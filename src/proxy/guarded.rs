@@ -5,7 +5,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use http::header::CONTENT_ENCODING;
 use pingora::proxy::Session;
@@ -29,7 +28,6 @@ use crate::{
     problem::{Code, Problem},
     request::{BatchRequest, Head, IDEMPOTENCY_KEY, Request},
     route::{self, Captures, Matched},
-    upstream::{Answer, Outgoing, SendError},
 };
 
 /// Senders give a webhook about this long.
@@ -345,27 +343,6 @@ impl Proxy {
             Err(problem) => refuse(config, keyed, problem),
         }
     }
-
-    /// Sends a request whose body was read, but that turned out to need no guard.
-    async fn forward(&self, request: &Request) -> Response {
-        let sent = self.upstream.send(&Outgoing::from(request), self.upstream.timeout(), 0).await;
-        unguarded_response(&self.config.load(), sent)
-    }
-
-    /// Like `forward`, for a body that is too large to buffer.
-    async fn forward_streaming(&self, session: &mut Session, head: Head, beginning: Bytes) -> Response {
-        report::unmatched(&head.methods());
-        body::send_continue(session).await;
-        let Head { method, target, headers, spellings, .. } = head;
-        let outgoing = Outgoing { method, target, headers, spellings, body: beginning, spool: None };
-        let rest = futures_util::stream::try_unfold(session, async |session| {
-            let chunk = session.read_request_body().await.map_err(drop)?;
-            Ok(chunk.map(|chunk| (chunk, session)))
-        });
-        let deadline = tokio::time::Instant::now() + self.upstream.timeout();
-        let sent = async { self.upstream.connect(deadline).await?.stream(&outgoing, rest).await }.await;
-        unguarded_response(&self.config.load(), sent)
-    }
 }
 
 fn needs_store(route: &Route) -> bool {
@@ -383,17 +360,6 @@ fn reserve_for_replay(mut response: GuardedResponse, mut permit: Permit) -> Guar
         }
     }
     response
-}
-
-pub(super) fn unguarded_response(config: &Config, sent: Result<Answer, SendError>) -> Response {
-    match sent {
-        Ok(answer) => answer.into(),
-        Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), config.unguarded_errors()),
-        Err(SendError::MaybeSent(cause) | SendError::Acknowledged(cause)) => {
-            tracing::warn!(cause, "an unguarded request failed");
-            respond::unanswered(config).unwrap_or_else(|| Response::empty(502))
-        }
-    }
 }
 
 /// Counts a request that was refused before it had a key, and makes its response.

@@ -9,6 +9,7 @@ mod body;
 mod cors;
 mod dispatch;
 mod drain;
+mod forward;
 mod guarded;
 mod listener;
 mod observe;

@@ -1,0 +1,48 @@
+//! Sends a request that needs no guard, but whose body has been read, so that it cannot enter the proxy loop.
+
+use bytes::Bytes;
+use pingora::proxy::Session;
+
+use super::{
+    Proxy, body, report,
+    respond::{self, Response},
+};
+use crate::{
+    config::Config,
+    problem::Problem,
+    request::{Head, Request},
+    upstream::{Answer, Outgoing, SendError},
+};
+
+impl Proxy {
+    pub(super) async fn forward(&self, request: &Request) -> Response {
+        let sent = self.upstream.send(&Outgoing::from(request), self.upstream.timeout(), 0).await;
+        unguarded_response(&self.config.load(), sent)
+    }
+
+    /// Like `forward`, for a body that is too large to buffer.
+    pub(super) async fn forward_streaming(&self, session: &mut Session, head: Head, beginning: Bytes) -> Response {
+        report::unmatched(&head.methods());
+        body::send_continue(session).await;
+        let Head { method, target, headers, spellings, .. } = head;
+        let outgoing = Outgoing { method, target, headers, spellings, body: beginning, spool: None };
+        let rest = futures_util::stream::try_unfold(session, async |session| {
+            let chunk = session.read_request_body().await.map_err(drop)?;
+            Ok(chunk.map(|chunk| (chunk, session)))
+        });
+        let deadline = tokio::time::Instant::now() + self.upstream.timeout();
+        let sent = async { self.upstream.connect(deadline).await?.stream(&outgoing, rest).await }.await;
+        unguarded_response(&self.config.load(), sent)
+    }
+}
+
+pub(super) fn unguarded_response(config: &Config, sent: Result<Answer, SendError>) -> Response {
+    match sent {
+        Ok(answer) => answer.into(),
+        Err(SendError::NeverSent(cause)) => respond::problem(&Problem::unreachable(&cause), config.unguarded_errors()),
+        Err(SendError::MaybeSent(cause) | SendError::Acknowledged(cause)) => {
+            tracing::warn!(cause, "an unguarded request failed");
+            respond::unanswered(config).unwrap_or_else(|| Response::empty(502))
+        }
+    }
+}
