@@ -3,12 +3,15 @@
 //! The product is the `oncegate` command; this library is its implementation.
 
 mod admin;
+mod canary;
 mod cli;
 mod config;
 mod demo;
 mod document;
+mod drill;
 mod failpoint;
 mod inbox;
+mod learn;
 mod ledger;
 mod limits;
 mod once;

@@ -13,7 +13,7 @@ use crate::{
     admin::Verdicts,
     config::Config,
     ledger::LookupResult,
-    once::{LookupClient, stored_verdicts},
+    once::{LookupClient, MadeUpLookup, stored_verdicts},
     request::Head,
     server::{StartError, moved_requests, refuse_orphaned_keys},
     store::{self, Location, SharedStore},
@@ -93,9 +93,14 @@ async fn run_live_checks(config: Arc<Config>, headers: &HeaderFlags) -> Result {
                 CheckResult::Inconclusive("it depends on a real request, so it was not tried".into())
             }
             None => CheckResult::Inconclusive("there is none, so a lost answer waits for an operator".into()),
-            Some((target, result)) => check_lookup(&target, result, has_credentials),
+            Some(lookup) => check_lookup(lookup, has_credentials),
         };
         report(&format!("lookup of {}", route.name), result)?;
+    }
+    if config.routes.iter().any(|route| route.once().is_some()) {
+        print(
+            "This does not show that a lookup finds what exists. `oncegate drill` proves that, with a real request.",
+        )?;
     }
     exit_status(failures)
 }
@@ -155,7 +160,13 @@ fn check_can_create(directory: &Path) -> CheckResult {
     }
 }
 
-fn check_lookup<T>(target: &str, result: LookupResult<T>, has_credentials: bool) -> CheckResult {
+fn check_lookup(lookup: MadeUpLookup, has_credentials: bool) -> CheckResult {
+    let MadeUpLookup { request: target, result, is_guess } = lookup;
+    // A CMS may refuse even the made-up name, where it wants a number or a UUID.
+    let may_be_about_values = |why: &str| match is_guess {
+        true => !why.contains("none matches") && !why.contains("401") && !why.contains("failed"),
+        false => why.ends_with("answered 400") || why.ends_with("answered 422"),
+    };
     let may_need_credentials = |why: &str| ["400", "401", "403"].iter().any(|status| why.contains(status));
     match result {
         LookupResult::Empty => {
@@ -163,6 +174,9 @@ fn check_lookup<T>(target: &str, result: LookupResult<T>, has_credentials: bool)
         }
         LookupResult::Unclear(why) if !has_credentials && may_need_credentials(&why) => {
             CheckResult::Inconclusive(format!("{why}; to try it with credentials, add -H 'Authorization: ...'"))
+        }
+        LookupResult::Unclear(why) | LookupResult::Unavailable(why) if may_be_about_values(&why) => {
+            CheckResult::Inconclusive(format!("{why}, but {target} has made-up values, which the CMS may not take"))
         }
         LookupResult::Found(_) => {
             CheckResult::Failed(format!("{target} shows a record that does not exist; check `match`"))

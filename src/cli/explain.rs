@@ -1,10 +1,6 @@
 //! `oncegate explain`: says how the gate would handle a request. It touches neither the store nor the CMS.
 
-use std::{
-    io::Read,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use http::{HeaderValue, Method, header::CONTENT_TYPE};
 use serde_json::{Map, Value};
@@ -14,6 +10,7 @@ use super::{
     config_flags::ConfigFlags,
     headers::HeaderFlags,
     print,
+    sample::read_body,
     terminal::{print_json, printable},
 };
 use crate::{
@@ -90,12 +87,6 @@ fn build_request(args: &Args, config: &Config) -> Result<Request> {
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/x-www-form-urlencoded"));
     }
     Ok(Request::new(Head::new(args.method.clone(), args.target.as_bytes(), headers), body.into(), config.limits.body))
-}
-
-fn read_body(file: &Path) -> Result<Vec<u8>> {
-    let mut body = Vec::new();
-    let read = if file == "-" { std::io::stdin().read_to_end(&mut body).map(|_| body) } else { std::fs::read(file) };
-    read.map_err(|error| CliError::Usage(format!("cannot read the body {}: {error}", file.display())))
 }
 
 /// Says for each of the `expectations` what the record must show, or why that is not checked for this request.

@@ -23,7 +23,7 @@ impl HeaderFlags {
     }
 }
 
-fn parse(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
+pub fn parse(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     const HINT: &str = "write it as 'Name: value'";
     let (name, value) = text.split_once(':').ok_or(HINT)?;
     Ok((name.trim().parse().map_err(|_| HINT)?, value.trim().parse().map_err(|_| HINT)?))

@@ -1,15 +1,20 @@
 //! The command line: one file for each group of commands.
 
 mod audit;
+mod canaries;
 mod check;
 mod client;
 mod config_flags;
+mod curl;
 mod demo;
+mod drill;
 mod explain;
 mod headers;
 mod inbox;
 mod init;
 mod keys;
+mod learn;
+mod sample;
 mod serve;
 mod store;
 mod terminal;
@@ -21,6 +26,7 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
+use futures_util::FutureExt;
 use tokio::runtime::Builder;
 
 use crate::{config::ConfigError, server::StartError, telemetry::logs};
@@ -39,6 +45,12 @@ enum Command {
     Demo(demo::Args),
     /// Run the gate in front of a CMS
     Serve(config_flags::ConfigFlags),
+    /// Write a configuration for your CMS, from one request that works
+    Learn(learn::Args),
+    /// Prove a configuration on the real CMS, by losing requests and answers
+    Drill(drill::Args),
+    #[command(name = crate::drill::GATE_COMMAND, hide = true)]
+    DrillGate,
     /// Print a commented configuration
     Init(init::Args),
     /// Validate a configuration
@@ -73,6 +85,9 @@ type Result<T = ()> = std::result::Result<T, CliError>;
 pub fn run() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(config_flags) => serve::run(&config_flags),
+        Command::Learn(args) => learn::run(&args),
+        Command::Drill(args) => drill::run(&args),
+        Command::DrillGate => block_on(None, crate::drill::serve_order().map(Ok)),
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Keys(args) => keys::run(&args),

@@ -1,8 +1,11 @@
 //! Puts a configuration together from a file, flags and a preset.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Config, ConfigError, Preset,
@@ -11,7 +14,7 @@ use super::{
     yaml::{self, Diagnostic, Node, Value},
 };
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ConfigLoader {
     pub file: Option<PathBuf>,
     /// Settings from flags and environment variables, which take precedence over the file.
@@ -19,20 +22,47 @@ pub struct ConfigLoader {
     /// The paths from `--path`. Each gets a `once` route with the defaults, or is the endpoint of a preset that needs one.
     pub paths: Vec<String>,
     pub retired_routes: Vec<String>,
+    /// Top-level settings of the file that are left out, so the secrets and files that they name need not be there.
+    pub omitted: Vec<String>,
+    /// Shortens every longer `settle`, whether the file or a route sets it.
+    pub longest_settle: Option<Duration>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Override {
-    pub flag: &'static str,
+    flag: String,
     /// A dotted path, such as `upstream.url`.
-    pub setting: &'static str,
-    pub value: String,
+    setting: String,
+    value: String,
+}
+
+/// A loader with its file's text, which can be loaded again although the file was a pipe.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConfigSource {
+    pub loader: ConfigLoader,
+    name: String,
+    text: String,
+}
+
+impl Override {
+    pub fn new(flag: &str, setting: &str, value: String) -> Self {
+        Self { flag: flag.into(), setting: setting.into(), value }
+    }
+}
+
+impl ConfigSource {
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        self.loader.load_text(&self.name, &self.text)
+    }
 }
 
 impl ConfigLoader {
-    pub fn load(&self) -> Result<Config, ConfigError> {
-        let Some(file) = &self.file else { return self.load_text("the command line", "") };
-        self.load_text(&file.display().to_string(), &read_file(file)?)
+    pub fn read(self) -> Result<ConfigSource, ConfigError> {
+        let (name, text) = match &self.file {
+            Some(file) => (file.display().to_string(), read_file(file)?),
+            None => ("the command line".into(), String::new()),
+        };
+        Ok(ConfigSource { loader: self, name, text })
     }
 
     /// Loads `text` as if it were the content of a file called `name`.
@@ -61,12 +91,15 @@ impl ConfigLoader {
         }
         yaml::sort_and_dedup(&mut diagnostics);
         match config {
-            Some(config) if diagnostics.is_empty() => Ok(config.compile()),
+            Some(config) if diagnostics.is_empty() => Ok(config.with_longest_settle(self.longest_settle).compile()),
             _ => Err(ConfigError::Invalid(diagnostics)),
         }
     }
 
     fn apply_flags(&self, root: &mut Node) {
+        for setting in &self.omitted {
+            root.remove(setting);
+        }
         for Override { flag, setting, value } in &self.overrides {
             // A store named by a flag replaces the file's, of whichever kind.
             if setting.starts_with("store.")

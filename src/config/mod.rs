@@ -42,13 +42,13 @@ pub use coverage::RouteTable;
 pub use defaults::ALIAS_FIELD;
 pub use expect::{Expect, Expectations};
 pub use jwt::Jwt;
-pub use loader::{ConfigLoader, Override, read_setting};
+pub use loader::{ConfigLoader, ConfigSource, Override, read_setting};
 pub use lookup::{Condition, LookupReply, ReplyShape, SeesAll, Stamp, StampPlace};
 use lookup::{Lookup, Recheck};
 use once::Once;
 pub use once::{ErrorStyle, IdempotencyKey, KEYED_ROUTE, OnMissingKey};
 pub use plan::{Action, AnswerPlan, ErrorPlan, KeyPlan, OncePlan, Route};
-pub use presets::Preset;
+pub use presets::{PRESETS, Preset};
 pub use query::{AnswerShape, LookupPlan, Query};
 pub use route::Retry;
 use route::{ActionSettings, RouteSettings};
@@ -83,6 +83,17 @@ fn count(diagnostics: &[yaml::Diagnostic]) -> String {
 }
 
 impl Config {
+    fn with_longest_settle(mut self, longest: Option<std::time::Duration>) -> Self {
+        let of_routes = self.route_settings.iter_mut().filter_map(|route| match &mut route.action {
+            ActionSettings::Once(once) => once.lookup.as_mut()?.settle.as_mut(),
+            _ => None,
+        });
+        for settle in of_routes.chain([&mut self.upstream.settle]) {
+            settle.0 = longest.unwrap_or(settle.0).min(settle.0);
+        }
+        self
+    }
+
     /// The settings must have passed `validate`.
     fn compile(mut self) -> Self {
         self.routes =

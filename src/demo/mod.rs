@@ -49,7 +49,7 @@ impl Demo {
 
         let data = std::env::temp_dir().join(format!("oncegate-demo-{:016x}", fastrand::u64(..)));
         let overrides = [("upstream.url", format!("http://{cms_address}")), ("store.sled", data.display().to_string())];
-        let overrides = overrides.map(|(setting, value)| Override { flag: "demo", setting, value }).into();
+        let overrides = overrides.map(|(setting, value)| Override::new("demo", setting, value)).into();
         let config = ConfigLoader { overrides, ..ConfigLoader::default() }
             .load_text("demo", CONFIG)
             .map_err(|error| error.to_string())?;

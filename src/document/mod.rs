@@ -31,6 +31,16 @@ pub enum Field {
     Compound,
 }
 
+/// What a write into a field does to the text that is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// Writes only if the field is absent or blank.
+    Set,
+    /// Also adds to the end of text that the field already has.
+    Append,
+    Replace,
+}
+
 impl Field {
     pub fn from_bytes(bytes: &[u8]) -> Self {
         match std::str::from_utf8(bytes) {

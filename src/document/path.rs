@@ -72,6 +72,14 @@ impl FieldPath {
         self.0.last()?.name()
     }
 
+    pub fn first_steps(&self, count: usize) -> Self {
+        Self(self.0.iter().take(count).cloned().collect())
+    }
+
+    pub fn join(&self, inner: &Self) -> Self {
+        Self([&self.0[..], &inner.0].concat())
+    }
+
     /// This path with `step` appended.
     pub fn then(&self, step: PathStep) -> Self {
         Self(self.0.iter().cloned().chain([step]).collect())

@@ -13,7 +13,7 @@ use quick_xml::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{FieldPath, Json, PathStep};
+use super::{FieldPath, Json, PathStep, Placement};
 
 const MAX_DEPTH: usize = 128;
 const MAX_ELEMENTS: usize = 100_000;
@@ -90,8 +90,8 @@ impl XmlRpc {
         Json::parse(&document.to_string().into()).map_err(|error| error.to_string())
     }
 
-    /// The edit that puts `stamp` into a call's `field`, such as `params.3.guid`, or with `may_append` at its end.
-    pub fn stamp(&self, field: &FieldPath, stamp: &str, may_append: bool) -> Option<(Range<usize>, String)> {
+    /// The edit that puts `stamp` into a call's `field`, such as `params.3.guid`.
+    pub fn stamp(&self, field: &FieldPath, stamp: &str, placement: Placement) -> Option<(Range<usize>, String)> {
         let names: Vec<_> = field.steps().iter().map(PathStep::name).collect::<Option<_>>()?;
         let ["params", index, names @ ..] = &names[..] else { return None };
         let (mut value, mut names) = (self.params().nth(index.parse().ok()?)?, names);
@@ -102,10 +102,10 @@ impl XmlRpc {
         }
         let typed = value.children.first().unwrap_or(value);
         match (names, typed.name.as_str()) {
-            ([], "string" | "value") if typed.text.trim().is_empty() => {
+            ([], "string" | "value") if typed.text.trim().is_empty() || placement == Placement::Replace => {
                 Some((value.content.clone()?, format!("<string>{}</string>", escape(stamp))))
             }
-            ([], "string" | "value") if may_append => {
+            ([], "string" | "value") if placement == Placement::Append => {
                 typed.content.clone().map(|it| (it.end..it.end, escape(stamp).into()))
             }
             ([name, inner @ ..], "struct") => {
@@ -243,15 +243,16 @@ mod tests {
 
     #[test]
     fn a_stamp_sets_or_extends_one_field() {
-        let stamped = |field: &str, may_append| {
+        let stamped = |field: &str, placement| {
             let (span, text) =
-                XmlRpc::parse(CALL.as_bytes()).unwrap().stamp(&field.parse().unwrap(), "<k>", may_append)?;
+                XmlRpc::parse(CALL.as_bytes()).unwrap().stamp(&field.parse().unwrap(), "<k>", placement)?;
             Some(read(&[&CALL[..span.start], &text, &CALL[span.end..]].concat()).unwrap()["params"][1].clone())
         };
-        assert_eq!(stamped("params.1.new.inner", false).unwrap()["new"], json!({ "inner": "<k>" }));
-        assert_eq!(stamped("params.1.blank", false).unwrap()["blank"], "<k>");
-        assert_eq!(stamped("params.1.text", true).unwrap()["text"], "x<k>");
-        assert_eq!(stamped("params.1.text", false), None);
-        assert_eq!(stamped("params.1.n", true), None);
+        assert_eq!(stamped("params.1.new.inner", Placement::Set).unwrap()["new"], json!({ "inner": "<k>" }));
+        assert_eq!(stamped("params.1.blank", Placement::Set).unwrap()["blank"], "<k>");
+        assert_eq!(stamped("params.1.text", Placement::Append).unwrap()["text"], "x<k>");
+        assert_eq!(stamped("params.1.text", Placement::Replace).unwrap()["text"], "<k>");
+        assert_eq!(stamped("params.1.text", Placement::Set), None);
+        assert_eq!(stamped("params.1.n", Placement::Append), None);
     }
 }

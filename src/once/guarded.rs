@@ -197,12 +197,17 @@ impl GuardedRequest {
         self.as_sent().stamped(self.plan.lookup.as_ref()?.id_field.as_ref()?, id, Placement::Set)
     }
 
+    /// The text of the route's stamp for this request.
+    pub fn stamp(&self) -> Option<String> {
+        self.plan.stamp.as_ref()?.mark()?.render(&self.values(&self.request))
+    }
+
     /// `None` if the route has no stamp, or the body has no place for it.
     pub fn stamped(&self) -> Option<&Request> {
         let stamp = self.plan.stamp.as_ref()?;
         let placement = if stamp.append.is_some() { Placement::Append } else { Placement::Set };
         let apply = || {
-            let mark = stamp.mark()?.render(&self.values(&self.request))?;
+            let mark = self.stamp()?;
             match stamp.place {
                 StampPlace::Body => self.request.stamped(&stamp.field, &mark, placement),
                 StampPlace::Query => self.request.stamped_in_query(&stamp.field, &mark, placement),

@@ -21,6 +21,7 @@ mod progress;
 mod records;
 mod send;
 mod sweep;
+mod trial;
 mod writes;
 
 pub use audit::{AUDIT_RESULTS, BlindVerdict, stored_verdicts};
@@ -29,6 +30,7 @@ pub use ending::Undelivered;
 pub use engine::Engine;
 pub use guarded::{GuardedRequest, GuardedResponse, Outcome, Reply};
 pub use key::{Identity, identify};
-pub use lookup::LookupClient;
+pub use lookup::{LookupClient, MadeUpLookup};
 pub use operator::OperatorError;
+pub use trial::Trial;
 pub use writes::PassingWrite;

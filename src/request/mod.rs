@@ -17,9 +17,9 @@ use bytes::Bytes;
 pub use credentials::{Credentials, is_credential_name};
 pub use head::{Head, HeaderSpellings, IDEMPOTENCY_KEY, METHOD_OVERRIDES, Methods, add_parameter, may_override_method};
 pub use spool::{Spool, Spooler};
-pub use stamp::Placement;
 pub use view::View;
 
+pub use crate::document::Placement;
 use crate::{
     config::Size,
     document::{ContentType, Field, GraphQl, GraphQlError, Json, encoding::decompress, file_name},

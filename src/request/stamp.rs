@@ -7,17 +7,9 @@ use http::header::CONTENT_ENCODING;
 use super::{Content, Head, Request};
 use crate::{
     config::Size,
-    document::{Field, FieldPath, Form, Json, PathStep, XmlRpc},
+    document::{Field, FieldPath, Form, Json, PathStep, Placement, XmlRpc},
     template::{Source, Values},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placement {
-    /// Writes the stamp only if the field is absent or blank.
-    Set,
-    /// Also adds the stamp to the end of text that the field already has.
-    Append,
-}
 
 /// A range of the body, and the bytes that replace it.
 type Edit = (Range<usize>, Vec<u8>);
@@ -36,7 +28,7 @@ impl Request {
         });
         let (span, text) = match unconverted.as_ref().unwrap_or(&self.content) {
             _ if XmlRpc::has_root(&self.decoded, "methodCall") => {
-                let edit = XmlRpc::parse(&self.decoded).ok()?.stamp(field, stamp, placement == Placement::Append)?;
+                let edit = XmlRpc::parse(&self.decoded).ok()?.stamp(field, stamp, placement)?;
                 (edit.0, edit.1.into())
             }
             Content::Json(json) => edit_json(json, &self.decoded, field, stamp, placement)?,
@@ -78,7 +70,7 @@ fn edit_json(json: &Json, body: &[u8], field: &FieldPath, stamp: &str, placement
     }
     let span = value.span_in(body);
     match steps {
-        [] if !value.field().is_present() => Some((span, quoted.into())),
+        [] if !value.field().is_present() || placement == Placement::Replace => Some((span, quoted.into())),
         [] if placement == Placement::Append && value.bytes().starts_with(b"\"") => {
             Some((span.end - 1..span.end, quoted.as_bytes()[1..].to_vec()))
         }
@@ -107,7 +99,7 @@ fn edit_form(form: &Form, body: &[u8], field: &FieldPath, stamp: &str, placement
     }
     if let Some(existing) = form.fields(field).pop() {
         let span = form.entries.iter().rfind(|entry| entry.is_at(field))?.span.clone()?;
-        if !existing.is_present() {
+        if !existing.is_present() || placement == Placement::Replace {
             return Some((span, encode(stamp).into()));
         }
         if placement == Placement::Set || existing == Field::Compound {

@@ -31,6 +31,11 @@ impl UnreadBody {
 }
 
 impl Answer {
+    /// A copy of as much as has been read.
+    pub fn copy(&self) -> Self {
+        Self { headers: self.headers.clone(), body: self.body.clone(), rest: None, ..*self }
+    }
+
     /// Decompresses the answer of a CMS that was asked not to compress. Later callers may not accept its encoding.
     pub fn decompressed(mut self, limit: usize) -> Self {
         if self.rest.is_none()

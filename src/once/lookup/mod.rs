@@ -3,13 +3,13 @@
 mod cache;
 pub(super) mod checks;
 mod created;
+mod made_up;
 mod newest;
 mod outgoing;
 mod read;
 mod reply;
 pub(super) mod spec;
 mod throttle;
-mod trial;
 
 use std::{
     sync::{Arc, Mutex},
@@ -18,6 +18,7 @@ use std::{
 
 use cache::BusterIsHarmless;
 pub use created::CreatedResource;
+pub use made_up::MadeUpLookup;
 pub(super) use read::{FoundValues, id_of};
 use read::{is_gone, pick, read};
 use throttle::Throttle;

@@ -15,10 +15,18 @@ struct MadeUp<'a> {
     head: &'a Head,
 }
 
+pub struct MadeUpLookup {
+    /// The method and target.
+    pub request: String,
+    pub result: LookupResult<ResourceRef>,
+    /// A value besides the record's name was made up, such as a collection or a locale, and the CMS may have none such.
+    pub is_guess: bool,
+}
+
 impl LookupClient {
-    /// Returns the request and what it showed; `None` if the route has no lookup that a made-up record can try.
+    /// `None` if the route has no lookup that a made-up record can try.
     /// `head` supplies the Host and, unless the route has its own, the credentials.
-    pub async fn try_lookup(&self, plan: &OncePlan, head: &Head) -> Option<(String, LookupResult<ResourceRef>)> {
+    pub async fn try_lookup(&self, plan: &OncePlan, head: &Head) -> Option<MadeUpLookup> {
         let lookup = plan.lookup.as_ref()?;
         let query = if lookup.has_get { &lookup.query } else { lookup.newest.as_ref()? };
         // A route for every collection knows none that exists, and no field of one.
@@ -53,7 +61,12 @@ impl LookupClient {
             LookupResult::Empty if !lookup.has_get => LookupResult::Unclear("the CMS has no such list".into()),
             result => result,
         };
-        Some((described, result))
+        let is_name = |source: &Source| {
+            matches!(source, Source::Alias | Source::Key | Source::Uuid | Source::Page | Source::Offset)
+                || plan.key.alias.sources().any(|own| own == source)
+        };
+        let is_made_up = |source: &Source| !is_name(source) && head.get(source).is_empty();
+        Some(MadeUpLookup { request: described, result, is_guess: query.get.sources().any(is_made_up) })
     }
 }
 
