@@ -75,6 +75,24 @@ async fn a_live_check_tries_the_lookup_and_writes_nothing() {
 }
 
 #[tokio::test]
+async fn a_live_check_does_not_fail_a_route_for_a_value_that_it_made_up() {
+    let cms = Cms::start();
+    let check = async |get: &str| {
+        let config = articles_with(&LOOKUP.replace("/articles?", get));
+        Gate::to(cms.url())
+            .config(config)
+            .run(&["check", "--config", "oncegate.yaml", "--live", "-H", "X-Key: 1"])
+            .await
+    };
+    for status in [400, 403, 404, 500] {
+        cms.answer_reads_with(Some(Reply::json(status, json!({ "error": "no such locale" }))));
+        let checked = check("/articles?locale={query.locale}&").await.assert_exit(0);
+        checked.assert_mentions("has made-up values").assert_mentions("oncegate drill");
+    }
+    check("/articles?").await.assert_exit(1);
+}
+
+#[tokio::test]
 async fn a_live_check_works_beside_a_running_gate() {
     let (_cms, gate) = guarded(LOOKUP).await;
     gate.run(&["check", "--config", "oncegate.yaml", "--live"]).await.assert_exit(0);

@@ -5,6 +5,7 @@
 mod support;
 
 mod admin;
+mod canaries;
 mod chaos;
 #[cfg(debug_assertions)]
 mod crash_points;

@@ -166,11 +166,15 @@ impl Sample {
         canary.edited(|request| with_text(request, &alias.source, &first.text(&alias.source)?))
     }
 
-    /// A canary with an object in the place of its title, which a CMS should refuse.
-    pub fn with_wrong_type(&self) -> Option<Canary> {
-        let (title, canary) = (self.title.as_ref()?, self.canary());
-        let list = format!("[{{\"wrong\":\"{}\"}}]", canary.name);
-        canary.edited(|request| with_json(request, &title.source, &list))
+    /// Canaries that a CMS should refuse, with a list in the place of a text. Each is still recognisable if it is taken.
+    pub fn with_wrong_types(&self) -> Vec<Canary> {
+        let title = self.title.iter().filter(|_| self.aliases.iter().any(|alias| takes_name(&alias.text)));
+        // What a CMS makes of a wrong status is not known, so a draft keeps its own.
+        let status = self.fields.iter().find(|field| field.draft_value().is_some() && field.source.in_body().is_some());
+        let wrong = |field: &SampleField| {
+            self.canary().edited(|request| with_json(request, &field.source, r#"[{"wrong":"type"}]"#))
+        };
+        title.chain(status).filter_map(wrong).collect()
     }
 }
 

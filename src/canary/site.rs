@@ -9,7 +9,7 @@ use http::{
 use tokio_util::task::TaskTracker;
 
 use super::{
-    Canary, Sample, Secrets,
+    Address, Canary, Sample, Secrets,
     record::{Record, first_id, leaves},
 };
 use crate::{
@@ -41,9 +41,9 @@ pub struct Write {
     pub answer: Option<Arc<Answer>>,
     /// Where the configuration expects the record, with `{id}` for its id.
     pub hint: Option<String>,
-    /// The id of a record that the write made although its answer is a refusal.
+    /// The id by which the record has been found, which it may be although the answer is a refusal.
     pub(super) found_id: Option<String>,
-    pub is_deleted: bool,
+    pub(super) deleted_at: Option<Address>,
     pub(super) index: usize,
     is_unsent: bool,
 }
@@ -91,7 +91,7 @@ impl Site {
                 answer: None,
                 hint,
                 found_id: None,
-                is_deleted: false,
+                deleted_at: None,
                 index,
                 is_unsent: false,
             });
@@ -158,8 +158,8 @@ impl Site {
         locked(&self.writes)[write.index].found_id = Some(id);
     }
 
-    pub(super) fn note_deleted(&self, write: &Write) {
-        locked(&self.writes)[write.index].is_deleted = true;
+    pub(super) fn note_deleted(&self, write: &Write, address: &Address) {
+        locked(&self.writes)[write.index].deleted_at = Some(address.clone());
     }
 
     /// An answer's status and the start of its body, for people to read.
@@ -188,6 +188,10 @@ impl Write {
         self.answer
             .as_deref()
             .filter(|answer| (answer.is_acknowledgement() || answer.status == 303) && !has_failed(answer))
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.deleted_at.is_some()
     }
 
     pub fn id(&self) -> Option<String> {

@@ -54,7 +54,8 @@ impl Created {
     pub fn skipped_check(&self) -> Option<Finding> {
         let (spec, lookup) = self.trial.spec().zip(self.trial.request.plan.lookup.as_ref())?;
         let query = lookup.newest.as_ref().filter(|_| spec.newest.is_some()).unwrap_or(&lookup.query);
-        let is_skipped = |field: &FieldPath| !spec.verify.iter().any(|check| check.field == *field);
+        let is_skipped =
+            |field: &FieldPath| !field.is_plural() && !spec.verify.iter().any(|check| check.field == *field);
         let mut skipped = query.verify.iter().filter(|(field, it)| it.condition.is_none() && is_skipped(field));
         let misspelt = skipped.find_map(|(field, expect)| {
             let shown = text_at(self.shown()?, field).filter(|text| is_distinctive(text))?;

@@ -175,12 +175,15 @@ impl Stage<'_> {
         let address =
             site.address_of(&write).await.ok_or_else(|| Finding::skipped("no address shows the record by its id"))?;
         site.delete(&self.gate.client, &write, &address).await.map_err(Finding::skipped)?;
+        self.create_again(canary, after).await
+    }
 
+    async fn create_again(&self, canary: &Canary, after: Duration) -> Played {
         // A gate that does not recognise the DELETE's address notices at its next recheck.
         let deadline = Instant::now() + after + self.settle + RETRY_DELAY * 4;
         loop {
             let answer = self.publish(canary).await?;
-            if !is_result(&answer) || site.writes_of(canary).len() > 1 {
+            if !is_result(&answer) || self.drill.site.writes_of(canary).len() > 1 {
                 return self.judge(canary, &answer);
             }
             if Instant::now() > deadline {
@@ -211,7 +214,7 @@ impl Stage<'_> {
     /// The write that made the canary's record. It fails if there are two.
     fn sole_record(&self, canary: &Canary) -> Result<Option<Write>, Finding> {
         let mut made = self.drill.site.writes_of(canary);
-        made.retain(|write| write.success().is_some() && !write.is_deleted);
+        made.retain(|write| write.success().is_some() && !write.is_deleted());
         made.dedup_by(|later, earlier| later.id().is_some() && later.id() == earlier.id());
         if made.len() < 2 {
             return Ok(made.pop());

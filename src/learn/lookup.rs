@@ -191,6 +191,10 @@ impl Study<'_> {
             verify.insert("*".into(), json!({ "members": format!("{{{}}}", home.to_string().trim_end_matches('.')) }));
         }
         self.settings.set("lookup.get", filter.get.text(), "");
+        let others = filter.get.with_fixed_statuses();
+        if !others.is_empty() {
+            self.settings.set("lookup.also_absent", others, "the record's status may have changed since");
+        }
         self.settings.set("lookup.match", matches, "");
         self.settings.set("lookup.verify", verify, "what tells our record from another of the same alias");
         filter.absent_status.iter().for_each(|status| self.settings.set("lookup.absent_status", json!([status]), ""));

@@ -52,6 +52,17 @@ impl Get {
         own
     }
 
+    /// If it asks for the request's own status, the same query for a draft and for the default status.
+    pub fn with_fixed_statuses(&self) -> Vec<String> {
+        let text = self.text();
+        let echo = self.parameters.iter().find(|it| it.ends_with("'}") && !it.ends_with("''}") && it.contains("|'"));
+        let Some((name, value)) = echo.and_then(|echo| echo.split_once('=')) else { return Vec::new() };
+        let default = value.split('\'').nth(1).unwrap_or_default();
+        let mut statuses = if name.contains("status") { vec![default, "draft"] } else { vec![default] };
+        statuses.dedup();
+        statuses.iter().map(|status| text.replace(value, status)).collect()
+    }
+
     pub fn text(&self) -> String {
         if self.parameters.is_empty() {
             self.path.clone()

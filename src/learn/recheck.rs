@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Study,
-    dialects::DRAFT_VERSION,
+    dialects::{DRAFT_VERSION, VISIBILITIES},
     probe::{Get, Given, target},
 };
 use crate::{
@@ -35,7 +35,7 @@ impl Study<'_> {
         let deleted = &self.made[1];
         let given = Given { id: Some(&address.id), ..Given::default() };
         let before = self.list(&get, deleted.canary(), given).await.ok_or("the record has gone by itself")?;
-        self.site.delete_once(&self.site.upstream, &deleted.write, &address.target()).await?;
+        self.site.delete(&self.site.upstream, &deleted.write, &address).await?;
 
         // The CMS's cache may still have the record.
         let plain = target(&get, deleted.canary(), given).unwrap_or_default();
@@ -65,19 +65,14 @@ impl Study<'_> {
             }
         };
         self.settings.set("recheck", recheck, "notices a deletion");
-        let proved = self.prove_recheck(&address, &finding).await;
-        if kept.is_some() {
-            let _ = self.site.empty_trash(&self.made[1].write, &address).await;
-        }
-        proved.map(|()| finding)
+        self.prove_recheck(&address, &finding).await.map(|()| finding)
     }
 
     /// A record's status may change, so the request's own is not asked for.
     async fn shows_all_by_id(&self) -> Option<Get> {
-        let fixed = self.visibilities().into_iter().filter(|visibility| !visibility.contains('{'));
-        let fixed: Vec<_> = fixed.chain([DRAFT_VERSION.into()]).collect();
+        let fixed = ["", DRAFT_VERSION].into_iter().chain(VISIBILITIES);
         for base in self.bases_by_id() {
-            for visibility in &fixed {
+            for visibility in fixed.clone() {
                 if self.list_all(&base.with(visibility), None).await.is_some() {
                     return Some(base.with(visibility));
                 }

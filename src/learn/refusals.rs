@@ -21,11 +21,10 @@ struct Refusal {
 impl Study<'_> {
     pub(super) async fn learn_refusals(&mut self, proof: Option<Proof>) {
         let wrong_token = self.sample.canary();
-        let probes = [
-            ("a wrong token", wrong_token.edited(|request| with_wrong_credentials(request, &[])), Some(&wrong_token)),
-            ("a wrong type", self.sample.with_wrong_type(), None),
-            ("a used alias", self.sample.with_alias_of(self.made[0].canary()), None),
-        ];
+        let changed = wrong_token.edited(|request| with_wrong_credentials(request, &[]));
+        let mut probes = vec![("a wrong token", changed, Some(&wrong_token))];
+        probes.extend(self.sample.with_wrong_types().into_iter().map(|canary| ("a wrong type", Some(canary), None)));
+        probes.push(("a used alias", self.sample.with_alias_of(self.made[0].canary()), None));
         let (mut rules, mut statuses, mut findings) = (Vec::new(), NEVER_REACHED.to_vec(), Vec::new());
         for (kind, canary, as_meant) in probes {
             let Some(canary) = canary else { continue };
@@ -49,12 +48,13 @@ impl Study<'_> {
                 _ => {}
             }
         }
+        findings.dedup();
         (self.report)(
             "refusals",
             &if findings.is_empty() { "the CMS refused nothing".into() } else { findings.join("; ") },
         );
         rules.insert(0, json!({ "status": statuses }));
-        let comment = "Refusals that come before a write. After any other the key is in doubt; add those that you know to write nothing.";
+        let comment = "Refusals that write nothing. After any other, the key is in doubt.";
         self.settings.set("not_applied", rules, comment);
     }
 

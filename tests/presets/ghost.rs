@@ -289,3 +289,12 @@ async fn with_an_admin_api_key_the_gate_looks_up_in_the_background() {
     let state = async || get(&format!("/api/keys/{key}")).send(rig.gate.admin_address()).await.json()["state"].clone();
     eventually("the key to be done", async || state().await == "done").await;
 }
+
+#[tokio::test]
+#[ignore = "needs Ghost: tests/tools/ghost.sh"]
+async fn the_preset_and_what_is_learnt_pass_the_drill() {
+    let rig = Rig::start(0.0, "1s").await;
+    let sample = || signed(rig.create("posts", "?source=html", json!({})));
+    crate::canaries::Desk::new(&variable("GHOST_URL")).prove_preset_and_learn("ghost", sample).await;
+    assert!(rig.records("posts").await.is_empty());
+}

@@ -36,6 +36,13 @@ pub struct Request {
 }
 
 impl Request {
+    /// The request as the words of a curl command.
+    pub fn as_curl(&self, origin: &str) -> Vec<String> {
+        let headers = self.headers.0.iter().flat_map(|(name, value)| ["-H".into(), format!("{name}: {value}")]);
+        let body = ["--data-raw".into(), String::from_utf8(self.body.clone()).unwrap()];
+        ["curl".into(), format!("{origin}{}", self.target)].into_iter().chain(headers).chain(body).collect()
+    }
+
     pub fn new(method: &str, target: &str) -> Self {
         let (method, target) = (method.to_owned(), target.to_owned());
         Self { method, target, headers: Headers::default(), body: Vec::new(), chunk_size: None }

@@ -147,3 +147,12 @@ pub async fn a_token_that_cannot_see_its_draft_is_held(cms: &'static Cms) {
         assert_eq!(rig.articles().await.len(), 1, "{token}");
     }
 }
+
+pub async fn the_preset_and_what_is_learnt_pass_the_drill(cms: &'static Cms) {
+    let rig = Rig::start(cms).await;
+    for is_draft in [false, true] {
+        let sample = || cms.by("CMS_TOKEN", rig.article(true, is_draft));
+        crate::canaries::Desk::new(&super::variable("CMS_URL")).prove_preset_and_learn(cms.preset, sample).await;
+    }
+    assert!(rig.articles().await.is_empty());
+}

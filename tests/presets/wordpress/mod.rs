@@ -2,6 +2,7 @@
 
 mod batches;
 mod clients;
+mod drill;
 mod duplicates;
 mod held;
 mod marker;
