@@ -4,12 +4,13 @@ use http::{Uri, header::LOCATION};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
-    Site, Write,
-    record::{Record, leaves, mentions},
+    SampleField, Site, Write,
+    record::{Record, leaves},
 };
 use crate::{
-    document::FieldPath,
-    request::{Head, is_credential_name},
+    document::{FieldPath, PathStep},
+    request::{Head, add_parameter, is_credential_name},
+    template::Source,
 };
 
 const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -37,8 +38,18 @@ impl Collection {
         let target = String::from_utf8_lossy(&head.target);
         let (path, query) = target.split_once('?').unwrap_or((&target, ""));
         let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-        let parameters = pairs.filter(|(name, _)| !is_credential_name(name));
+        let parameters = pairs.filter(|(name, value)| !is_secret_parameter(name, value));
         Self { path: path.into(), parameters: parameters.map(|(name, value)| (name.into(), value.into())).collect() }
+    }
+
+    /// `target` with those of `head`'s credentials that the gate would not know for such.
+    pub(super) fn with_secrets(target: &str, head: &Head) -> String {
+        let (mut target, own) = (target.to_owned(), String::from_utf8_lossy(&head.target));
+        let pairs = own.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
+        pairs
+            .filter(|(name, value)| is_secret_parameter(name, value))
+            .for_each(|(name, value)| add_parameter(&mut target, name, value));
+        target
     }
 
     /// Whether a parameter's value is a path, as where all requests go to one script.
@@ -78,7 +89,11 @@ impl Site {
     /// An address that shows the write's own record and no other, which is what makes it safe to delete there.
     pub async fn address_of(&self, write: &Write) -> Option<Address> {
         for (pattern, id, id_field) in candidates(write) {
-            if let Some(record) = self.read_record(&fill(&pattern, &id), &write.canary.marker).await {
+            let target = fill(&pattern, &id);
+            // The collection is within its parent's address, and the parent may show its newest child.
+            let is_parent = write.canary.request.head.path().starts_with(target.trim_end_matches('/').as_bytes())
+                && !target.contains(&write.canary.name);
+            if !is_parent && let Some(record) = self.read_record(&target, &write.canary.marker).await {
                 return Some(Address { pattern, id, id_field, record });
             }
         }
@@ -97,17 +112,13 @@ impl Site {
             }
             outer = outer.then(step.clone());
         }
-        // A parent may show its children, or a feed its entries, so the marker must be in a field of the record's own.
-        let is_own = |(path, text): &(FieldPath, String)| {
-            super::field_name(path).0 <= 1 && !is_in_list(path) && text.to_lowercase().contains(marker)
-        };
-        (mentions(&record.json, marker) && leaves(&record.json).iter().any(is_own)).then_some(record)
+        record.has_own(marker).then_some(record)
     }
 }
 
-fn is_in_list(path: &FieldPath) -> bool {
-    let before_name = &path.steps()[..super::field_name(path).0];
-    before_name.iter().any(|step| step.name().is_some_and(|name| name.parse::<usize>().is_ok()))
+fn is_secret_parameter(name: &str, value: &str) -> bool {
+    let source = Source::Query(FieldPath::default().then(PathStep::Name(name.into())));
+    is_credential_name(name) || SampleField { source, text: value.into() }.is_secret()
 }
 
 fn fill(pattern: &str, id: &str) -> String {

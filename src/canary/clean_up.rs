@@ -27,6 +27,9 @@ impl Site {
         let mut causes = Vec::new();
         for write in self.writes().iter().filter(|write| may_have_record(write)) {
             let result = match self.address_of(write).await {
+                _ if write.id().is_some() && write.id().as_ref() == self.overwritten_id.get() => {
+                    Err("it may be a record that was there before; restore it, and do not delete it".into())
+                }
                 Some(address) => {
                     self.note_found(write, address.id.clone());
                     self.delete(&self.upstream, write, &address).await
@@ -51,7 +54,10 @@ impl Site {
         // A CMS that updates by alias answers two writes with one record.
         let is_gone = |write: &Write| {
             let is_same = |other: &Write| {
-                other.id() == write.id() && (other.index > write.index || other.canary.marker == write.canary.marker)
+                other.id() == write.id()
+                    && (other.index > write.index
+                        || other.canary.marker == write.canary.marker
+                        || write.canary.shares_alias)
             };
             write.id().is_some() && writes.iter().any(|other| other.is_deleted() && is_same(other))
         };
@@ -66,29 +72,29 @@ impl Site {
 
     /// Deletes as an editor would, which may only move the record to a trash.
     pub async fn delete(&self, via: &Upstream, write: &Write, address: &Address) -> Result<(), String> {
-        self.delete_somehow(via, write, address).await.map(|()| self.note_deleted(write, address))
+        self.delete_somehow(via, address).await.map(|()| self.note_deleted(write, address))
     }
 
-    async fn delete_somehow(&self, via: &Upstream, write: &Write, address: &Address) -> Result<(), String> {
+    async fn delete_somehow(&self, via: &Upstream, address: &Address) -> Result<(), String> {
         let target = address.target();
-        let Err(cause) = self.delete_once(via, write, &target).await else { return Ok(()) };
-        if self.delete_once(via, write, &forced(address)).await.is_ok() {
+        let Err(cause) = self.delete_once(via, &target).await else { return Ok(()) };
+        if self.delete_once(via, &forced(address)).await.is_ok() {
             return Ok(());
         }
         // A parameter that shows a draft may be one that a DELETE does not take.
         let Some((path, "status=draft")) = target.split_once('?') else { return Err(cause) };
-        self.delete_once(via, write, path).await
+        self.delete_once(via, path).await
     }
 
     /// A cache may show a deleted record as it was, and by then its id may be another's. One in a trash has changed.
     async fn empty_trash(&self, write: &Write, address: &Address) {
         let shown = self.read_record(&address.target(), &write.canary.marker).await;
         if shown.is_some_and(|record| record.json != address.record.json && record.ids() == address.record.ids()) {
-            let _ = self.delete_once(&self.upstream, write, &forced(address)).await;
+            let _ = self.delete_once(&self.upstream, &forced(address)).await;
         }
     }
 
-    async fn delete_once(&self, via: &Upstream, write: &Write, target: &str) -> Result<(), String> {
+    async fn delete_once(&self, via: &Upstream, target: &str) -> Result<(), String> {
         let before = self.read(target).await.map(|answer| answer.body);
         let answer = self.ask(via, Method::DELETE, target, &self.head).await.map_err(|error| error.to_string())?;
         if !answer.is_acknowledgement() {

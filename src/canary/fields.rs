@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Names are compared in lower case, without `_` and `-`. In each list the likeliest comes first.
-const ALIASES: [&str; 20] = [
+const ALIASES: [&str; 16] = [
     "slug",
     "alias",
     "postname",
@@ -23,13 +23,11 @@ const ALIASES: [&str; 20] = [
     "seourl",
     "shortname",
     "externalid",
+    "identifier",
     "sku",
-    "path",
-    "uri",
-    "code",
-    "username",
-    "email",
 ];
+/// These name a record in some systems, and are shared by many records in others.
+const DOUBTFUL_ALIASES: [&str; 8] = ["key", "path", "uri", "ref", "reference", "code", "username", "email"];
 const TITLES: [&str; 8] = ["title", "posttitle", "headline", "pagetitle", "heading", "subject", "name", "label"];
 /// What an alias may be unique within.
 const NAMESPACES: [&str; 13] = [
@@ -72,6 +70,8 @@ const CHOICES: [&str; 22] = [
     "version",
     "password",
 ];
+/// A value this long, under a name that says nothing, may well be a credential.
+pub(super) const SHORTEST_TOKEN: usize = 16;
 /// The words by which a request publishes, each with the JSON that makes a draft in its place.
 const PUBLISHING: [(&[&str], &[&str], &str); 4] = [
     (&["status", "poststatus", "state"], &["publish", "published", "live", "public"], "\"draft\""),
@@ -143,11 +143,13 @@ impl SampleField {
             && self.text.bytes().any(|byte| byte > b'f')
             && matches!(self.source, Source::Body(_) | Source::Graphql(_));
         let by_value = looks_like_slug && !self.is_choice() && !self.is_secret();
-        ALIASES.iter().position(|own| *own == name).or(by_value.then_some(ALIASES.len()))
+        let by_name =
+            ALIASES.iter().chain(&DOUBTFUL_ALIASES).position(|own| *own == name).filter(|_| !self.is_secret());
+        by_name.or(by_value.then_some(usize::MAX))
     }
 
     pub fn is_named_like_alias(&self) -> bool {
-        ALIASES.contains(&self.name().as_str())
+        ALIASES.contains(&self.name().as_str()) || ["slug", "alias"].iter().any(|word| self.name().ends_with(word))
     }
 
     pub(super) fn title_rank(&self) -> Option<usize> {
@@ -165,8 +167,11 @@ impl SampleField {
     /// In a body, `key` and `url_key` are ordinary fields, so this is narrower than the test for a header's name.
     pub fn is_secret(&self) -> bool {
         let name = self.name();
+        let looks_random = self.text.len() >= SHORTEST_TOKEN && self.text.bytes().all(|it| it.is_ascii_alphanumeric());
+        let may_be_token = name == "key" || (matches!(self.source, Source::Query(_)) && self.title_rank().is_none());
         ["password", "passwd", "token", "secret", "apikey"].iter().any(|word| name.ends_with(word))
-            || ["auth", "pass"].contains(&name.as_str())
+            || ["auth", "pass", "pwd", "pw", "sid", "session", "sessionid", "sig", "signature"].contains(&name.as_str())
+            || (looks_random && may_be_token && !ALIASES.contains(&name.as_str()))
     }
 
     /// Whether the field says if the record is published.

@@ -29,9 +29,27 @@ impl Record {
             .map(|(at, json)| Self { at, json })
             .collect();
         // An envelope may have a `request_id`, so a field that only ends like an id is the last resort.
-        let has_plain_id = |record: &&Self| record.ids().first().is_some_and(|(field, _)| rank(field) < ID_NAMES.len());
+        let has_plain_id = |record: &&Self| record.plain_id().is_some();
         let has_any_id = |record: &&Self| !record.ids().is_empty();
-        candidates.iter().find(has_plain_id).or_else(|| candidates.iter().rfind(has_any_id)).cloned()
+        let own = candidates.iter().filter(has_plain_id).find(|record| record.has_own(marker));
+        own.or_else(|| candidates.iter().find(has_plain_id)).or_else(|| candidates.iter().rfind(has_any_id)).cloned()
+    }
+
+    /// Whether `marker` is in a field of the record's own. A parent may show its children, and a feed its entries.
+    pub fn has_own(&self, marker: &str) -> bool {
+        let is_own = |container: FieldPath| {
+            let inner = self.json.select(&container).pop().map(|json| Self { at: container.clone(), json });
+            container.steps().is_empty()
+                || (container.steps().len() == 1
+                    && inner.is_some_and(|it| it.json.is_object() && it.plain_id().is_none()))
+        };
+        let mut marked = leaves(&self.json).into_iter().filter(|(_, text)| text.to_lowercase().contains(marker));
+        marked.any(|(path, _)| is_own(path.first_steps(super::field_name(&path).0)))
+    }
+
+    /// The id, if its field has a name that leaves no doubt.
+    pub fn plain_id(&self) -> Option<String> {
+        self.ids().into_iter().find(|(field, _)| rank(field) < ID_NAMES.len()).map(|(_, id)| id)
     }
 
     /// The fields that may be the record's id, each with its value, the likeliest first.
@@ -61,6 +79,24 @@ fn rank(field: &FieldPath) -> usize {
 pub fn first_id(answer: &Json, marker: &str) -> Option<(FieldPath, String)> {
     let record = Record::of(answer, marker)?;
     record.ids().into_iter().next().map(|(field, id)| (record.in_answer(&field), id))
+}
+
+/// The ids of all records that `json` lists.
+pub(super) fn listed_ids(json: &Json) -> Vec<String> {
+    let is_item = |at: &FieldPath| {
+        at.steps().len() <= 3
+            && at.steps().iter().filter(|step| is_index(step)).count() == 1
+            && at.steps().last().is_some_and(is_index)
+    };
+    nodes(json)
+        .into_iter()
+        .filter(|(at, _)| is_item(at))
+        .filter_map(|(at, json)| Record { at, json }.plain_id())
+        .collect()
+}
+
+pub fn is_index(step: &PathStep) -> bool {
+    step.name().is_some_and(|name| name.parse::<usize>().is_ok())
 }
 
 pub fn mentions(json: &Json, marker: &str) -> bool {

@@ -13,7 +13,7 @@ use crate::{
     document::{FieldPath, PathStep},
     ledger::is_random,
     random::random_uuid,
-    request::{IDEMPOTENCY_KEY, Request},
+    request::{Content, IDEMPOTENCY_KEY, Request},
     template::{Source, Values},
 };
 
@@ -26,6 +26,7 @@ pub struct Sample {
     pub title: Option<SampleField>,
     /// How every canary's name begins.
     pub prefix: String,
+    key_values: Vec<SampleField>,
     run: String,
     count: AtomicUsize,
 }
@@ -36,6 +37,8 @@ pub struct Canary {
     pub marker: String,
     pub name: String,
     pub request: Request,
+    /// It has another canary's alias, so the CMS may answer with that one's record.
+    pub(super) shares_alias: bool,
 }
 
 impl Sample {
@@ -52,7 +55,7 @@ impl Sample {
             fields.iter().filter(is_own).filter(|it| it.alias_rank().is_some()).cloned().collect();
         aliases.sort_by_key(SampleField::alias_rank);
         aliases.retain(|field| !key_values.contains(field));
-        aliases.splice(..0, key_values);
+        aliases.splice(..0, key_values.clone());
         let others = || fields.iter().filter(|field| !aliases.contains(field));
         let by_name = others().filter(is_own).filter(|it| it.title_rank().is_some()).min_by_key(|it| it.title_rank());
         let is_prose = |it: &&SampleField| it.text.contains(' ') && !it.is_choice() && !it.is_secret();
@@ -62,7 +65,7 @@ impl Sample {
 
         let run: String = (0..6).map(|_| fastrand::lowercase()).collect();
         let prefix = format!("oncegate-{command}-{run}");
-        let sample = Self { request, fields, aliases, title, prefix, run, count: AtomicUsize::default() };
+        let sample = Self { request, fields, aliases, title, prefix, key_values, run, count: AtomicUsize::default() };
         sample.check().map(|()| sample)
     }
 
@@ -97,7 +100,12 @@ impl Sample {
             let is_argument = matches!(field.source, Source::Graphql(_)) && field.path().steps().len() == 2;
             field.path().steps().len() == 1 || is_argument || containers.contains(&field.container())
         };
-        self.fields.iter().find(|field| ["id", "documentid", "uuid"].contains(&&*field.name()) && is_own(field))
+        // In a POST to `/posts`, `post_id` is the record's own, and not a reference.
+        let path = String::from_utf8_lossy(self.request.head.path()).to_lowercase();
+        let collection = path.trim_end_matches('/').rsplit('/').next().and_then(|last| last.split('.').next());
+        let of_collection = format!("{}id", cruet::to_singular(collection.unwrap_or_default()).replace(['_', '-'], ""));
+        let names = ["id", "documentid", "uuid", "nid", "pk", &of_collection];
+        self.fields.iter().find(|field| names.contains(&&*field.name()) && is_own(field))
     }
 
     /// The object of the body that has the record's fields.
@@ -125,12 +133,18 @@ impl Sample {
                 request = with_text(&request, &source, &new).unwrap_or(request);
             }
         }
-        Canary { marker: format!("{}{number}", self.run), name, request }
+        Canary { marker: format!("{}{number}", self.run), name, request, shares_alias: false }
     }
 
-    /// Stops changing the least likely alias, which may be a reference. Says whether there was one to spare.
+    /// Stops changing a value that only looks like a slug, and may be a reference. Says whether there was one.
+    /// A field that is named like an alias is never sent as it is, since a CMS may update the record that has it.
     pub fn keep_weakest_alias(&mut self) -> bool {
-        self.aliases.len() > 1 && self.aliases.pop().is_some()
+        let has_other_text = self.title.is_some() || self.aliases.len() > 1;
+        has_other_text
+            && self
+                .aliases
+                .pop_if(|alias| alias.alias_rank() == Some(usize::MAX) && !self.key_values.contains(alias))
+                .is_some()
     }
 
     /// A canary that is a draft, if `record`, which the sample made, is published. No draft sample is ever published.
@@ -153,17 +167,22 @@ impl Sample {
     }
 
     /// A canary whose alias has capitals, a space and an accent, which many a CMS rewrites.
-    pub fn with_odd_alias(&self) -> Option<Canary> {
-        let (alias, canary) = (self.aliases.first().filter(|alias| takes_name(&alias.text))?, self.canary());
-        let odd = alias_like(&alias.text, &format!("{} Café", canary.name));
-        canary.edited(|request| with_text(request, &alias.source, &odd))
+    pub fn with_odd_alias(&self, alias: &Source) -> Option<Canary> {
+        self.with_alias_ending(alias, " Café")
     }
 
-    /// A canary with the same aliases as `first`.
-    pub fn with_alias_of(&self, first: &Canary) -> Option<Canary> {
-        let (alias, canary) = (self.aliases.first()?, self.canary());
+    pub fn with_alias_ending(&self, source: &Source, ending: &str) -> Option<Canary> {
+        let alias = self.aliases.iter().find(|alias| alias.source == *source && takes_name(&alias.text))?;
+        let canary = self.canary();
+        let text = alias_like(&alias.text, &format!("{}{ending}", canary.name));
+        canary.edited(|request| with_text(request, source, &text))
+    }
+
+    /// A canary with the same `alias` as `first`.
+    pub fn with_alias_of(&self, first: &Canary, alias: &Source) -> Option<Canary> {
         self.title.as_ref()?;
-        canary.edited(|request| with_text(request, &alias.source, &first.text(&alias.source)?))
+        let canary = Canary { shares_alias: true, ..self.canary() };
+        canary.edited(|request| with_text(request, alias, &first.text(alias)?))
     }
 
     /// Canaries that a CMS should refuse, with a list in the place of a text. Each is still recognisable if it is taken.
@@ -203,7 +222,7 @@ fn changed(request: Request, field: &SampleField, text: &str) -> Request {
 }
 
 fn is_number(request: &Request, source: &Source) -> bool {
-    let (Source::Body(path), crate::request::Content::Json(json)) = (source, &request.content) else { return false };
+    let (Source::Body(path), Content::Json(json)) = (source, &request.content) else { return false };
     json.select(path).pop().is_some_and(|value| !value.bytes().starts_with(b"\""))
 }
 

@@ -2,7 +2,10 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{edit::with_text, fields::SampleField};
+use super::{
+    edit::with_text,
+    fields::{SHORTEST_TOKEN, SampleField},
+};
 use crate::{
     request::{Credentials, Request, is_credential_name},
     template::{Source, Values},
@@ -11,8 +14,6 @@ use crate::{
 const SCRAMBLED_LENGTH: usize = 12;
 /// Hiding a shorter text would garble ordinary words.
 const SHORTEST_HIDDEN: usize = 4;
-/// In a header of another name, a value this long may well be a credential.
-const SHORTEST_UNNAMED: usize = 16;
 const ORDINARY_HEADERS: [&str; 12] = [
     "accept",
     "content-",
@@ -68,7 +69,7 @@ pub fn with_wrong_credentials(request: &Request, in_body: &[Source]) -> Option<R
 /// The headers that may be credentials, although the gate would not take their names for such.
 pub fn unrecognised_credentials(request: &Request) -> Vec<String> {
     let is_ordinary = |name: &str| name == "cookie" || ORDINARY_HEADERS.iter().any(|own| name.starts_with(own));
-    let long = request.head.headers.iter().filter(|(_, value)| value.len() >= SHORTEST_UNNAMED);
+    let long = request.head.headers.iter().filter(|(_, value)| value.len() >= SHORTEST_TOKEN);
     let names = long.map(|(name, _)| name.to_string());
     names.filter(|name| !is_ordinary(name) && !is_credential_name(name)).collect()
 }
@@ -92,6 +93,11 @@ fn wrong(text: &str) -> String {
     if basic_pair(text).is_some() {
         return format!("Basic {}", BASE64_STANDARD.encode("oncegate-nobody:wrong-password"));
     }
+    scrambled(text)
+}
+
+/// `text` with other last characters of the same kinds.
+pub fn scrambled(text: &str) -> String {
     let scramble = |value: &str| {
         let after_name = value.trim_end_matches('=').rfind([' ', '=']).map_or(0, |at| at + 1);
         let start = after_name.max(value.len().saturating_sub(SCRAMBLED_LENGTH));

@@ -1,6 +1,6 @@
 //! The one CMS that canaries go to, and the log of every write that went there.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use http::{
     HeaderValue, Method,
@@ -9,8 +9,8 @@ use http::{
 use tokio_util::task::TaskTracker;
 
 use super::{
-    Address, Canary, Sample, Secrets,
-    record::{Record, first_id, leaves},
+    Address, Canary, Collection, Sample, Secrets,
+    record::{Record, first_id, is_index, leaves, listed_ids},
 };
 use crate::{
     config::UpstreamSettings,
@@ -30,6 +30,10 @@ pub struct Site {
     pub(super) head: Head,
     pub most_writes: usize,
     writes: Mutex<Vec<Write>>,
+    /// The ids that the collection listed before the first write.
+    older_ids: OnceLock<Vec<String>>,
+    /// A record that the CMS has changed where it was to make a new one. It is never deleted, and nothing more is sent.
+    pub(super) overwritten_id: OnceLock<String>,
     /// A write goes on when its caller is interrupted, so that its record can be deleted.
     pub(super) sending: TaskTracker,
 }
@@ -51,7 +55,16 @@ pub struct Write {
 impl Site {
     pub fn new(settings: &UpstreamSettings, sample: &Sample, secrets: Secrets, most_writes: usize) -> Arc<Self> {
         let (upstream, head) = (Upstream::new(settings).into(), sample.request.head.clone());
-        Arc::new(Self { upstream, secrets, head, most_writes, writes: Mutex::default(), sending: TaskTracker::new() })
+        Arc::new(Self {
+            upstream,
+            secrets,
+            head,
+            most_writes,
+            writes: Mutex::default(),
+            older_ids: OnceLock::new(),
+            overwritten_id: OnceLock::new(),
+            sending: TaskTracker::new(),
+        })
     }
 
     /// Refuses a path that shows one record by the name that it ends in, since a POST there may change that record.
@@ -62,9 +75,10 @@ impl Site {
         if let Err(SendError::NeverSent(cause)) = answer {
             return Err(cause);
         }
-        let record =
-            answer.ok().filter(Answer::is_acknowledgement).and_then(|answer| Record::of(&answer.json()?, name));
-        let is_listed = |record: &Record| record.at.last_name().is_some_and(|name| name.parse::<usize>().is_ok());
+        let json = answer.ok().filter(Answer::is_acknowledgement).and_then(|answer| answer.json());
+        let _ = self.older_ids.set(json.iter().flat_map(listed_ids).collect());
+        let record = json.and_then(|json| Record::of(&json, name));
+        let is_listed = |record: &Record| record.at.steps().last().is_some_and(is_index);
         let has_name =
             |record: &Record| leaves(&record.json).iter().any(|(at, text)| at.steps().len() == 1 && text == name);
         if record.is_some_and(|record| !is_listed(&record) && has_name(&record)) {
@@ -80,6 +94,7 @@ impl Site {
         outgoing: Outgoing,
         hint: Option<String>,
     ) -> Result<Write, String> {
+        self.check_nothing_was_overwritten()?;
         let index = {
             let mut writes = locked(&self.writes);
             if writes.len() >= self.most_writes || self.sending.is_closed() {
@@ -100,12 +115,33 @@ impl Site {
         let site = self.clone();
         let send = async move {
             let answer = site.send(&site.upstream, outgoing).await;
-            let write = &mut locked(&site.writes)[index];
+            let mut writes = locked(&site.writes);
+            let write = &mut writes[index];
             write.is_unsent = matches!(answer, Err(SendError::NeverSent(_)));
-            write.answer = Some(answer.map_err(|error| error.to_string())?.into());
-            Ok(write.clone())
+            write.answer = Some(answer.map_err(|error| format!("the CMS gave no answer: {error}"))?.into());
+            let write = write.clone();
+            if let Some(id) = site.reused_id(&write, &writes) {
+                let _ = site.overwritten_id.set(id);
+            }
+            site.check_nothing_was_overwritten().map(|()| write)
         };
         self.sending.spawn(send).await.map_err(|error| error.to_string())?
+    }
+
+    /// The id in the answer to `write`, if a record had it before.
+    fn reused_id(&self, write: &Write, writes: &[Write]) -> Option<String> {
+        let id = write.record()?.plain_id().filter(|_| !write.canary.shares_alias)?;
+        let is_live_other = |other: &&Write| other.canary.marker != write.canary.marker && !other.is_deleted();
+        let mut others = writes.iter().filter(is_live_other).filter_map(|other| other.record()?.plain_id());
+        (self.older_ids.get().is_some_and(|ids| ids.contains(&id)) || others.any(|other| other == id)).then_some(id)
+    }
+
+    fn check_nothing_was_overwritten(&self) -> Result<(), String> {
+        let Some(id) = self.overwritten_id.get() else { return Ok(()) };
+        Err(format!(
+            "the CMS answered with the id {id}, which a record had already, so the sample updates that record. \
+             Nothing more was sent. Restore the record if it was yours, and take the field that names it out of the sample"
+        ))
     }
 
     /// Old software may miss a header whose name is not spelt as the sample spells it.
@@ -136,7 +172,8 @@ impl Site {
         of_the_write.for_each(|name| drop(headers.remove(name)));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
-        let (target, spellings) = (Credentials::added_to(target, caller).into(), caller.spellings.clone());
+        let (target, spellings) =
+            (Credentials::added_to(&Collection::with_secrets(target, caller), caller).into(), caller.spellings.clone());
         self.send(via, Outgoing { method, target, headers, spellings, body: Default::default(), spool: None }).await
     }
 

@@ -12,8 +12,8 @@ const BOUNDARY: &str = "oncegate-7d1f0c5e2a9b4c63";
 #[command(name = "curl", args_override_self = true)]
 pub struct Curl {
     /// Only its path and query are used, unless neither --upstream nor --config is given
-    #[arg(value_name = "URL", required_unless_present = "url")]
-    address: Option<String>,
+    #[arg(value_name = "URL")]
+    addresses: Vec<String>,
     #[arg(long, hide = true)]
     url: Option<String>,
     #[arg(short = 'X', long, value_name = "METHOD")]
@@ -85,7 +85,12 @@ impl Curl {
             headers.retain(|header| name != "Content-Type" || self.form.is_empty() || !is_named(header));
             headers.extend(value.filter(|_| !headers.iter().any(is_named)).map(|value| format!("{name}: {value}")));
         }
-        let url = self.address.clone().or(self.url.clone()).unwrap_or_default();
+        // The words are not quoted, since a stray one may be a credential.
+        let urls: Vec<_> =
+            self.addresses.iter().chain(&self.url).filter(|word| !word.trim().is_empty()).cloned().collect();
+        let [url] = <[String; 1]>::try_from(urls).map_err(|urls| {
+            CliError::Usage(format!("the curl command needs one URL, and has {} words without an option", urls.len()))
+        })?;
         let target = if url.contains("://") || url.starts_with('/') { url } else { format!("http://{url}") };
         let method = self.request.clone().unwrap_or_else(|| if body.is_empty() { "GET" } else { "POST" }.into());
         Ok(Written { method, target, headers, body })

@@ -35,7 +35,7 @@ pub fn run(args: &Args) -> Result {
     let yaml = learnt
         .unwrap_or_else(|| Err("interrupted, so no configuration was written".into()))
         .map_err(CliError::Other)?;
-    print(site.secrets.hide(yaml.trim_end()))?;
+    print(yaml.trim_end())?;
     canaries::say(&site, "Next, prove it: run `oncegate drill --config FILE` with the same request.");
     Ok(())
 }

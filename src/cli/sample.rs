@@ -76,9 +76,7 @@ impl SampleFlags {
 }
 
 /// clap would quote the command's other words, and a credential may be among them.
-fn parse_curl(mut words: Vec<String>) -> Result<Written> {
-    // A backslash at the end of a line leaves an empty word.
-    words.retain(|word| !word.trim().is_empty());
+fn parse_curl(words: Vec<String>) -> Result<Written> {
     let curl = Curl::try_parse_from(words).map_err(|error| {
         let option = error.get(clap::error::ContextKind::InvalidArg).map(ToString::to_string);
         let option = option.filter(|word| word.starts_with(['-', '<'])).map(|word| format!(" ({word})"));
@@ -144,6 +142,9 @@ fn with_defaults<'a>(headers: &mut HeaderMap, body: &'a [u8], upstream: &Url) ->
 }
 
 pub fn read_body(file: &Path) -> Result<Vec<u8>> {
+    if !file.exists() && file.to_string_lossy().contains(['{', '=']) {
+        return Err(CliError::Usage("the body must be given as the name of a file, or - for standard input".into()));
+    }
     let mut body = Vec::new();
     let read = if file == "-" { std::io::stdin().read_to_end(&mut body).map(|_| body) } else { std::fs::read(file) };
     read.map_err(|error| CliError::Usage(format!("cannot read the body {}: {error}", file.display())))

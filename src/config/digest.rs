@@ -22,7 +22,7 @@ pub fn of_lookup(once: &Once, lookup: &Lookup, shared: &str) -> String {
         headers(once),
         shared.to_owned(),
     ];
-    parts.extend(lookup.stable_if.iter().map(ToString::to_string));
+    parts.extend(lookup.stable_if.iter().chain(&lookup.shown_if).map(ToString::to_string));
     parts.extend(lookup.newest.iter().flat_map(|it| [it.get.to_string(), checks(&it.matches), checks(&it.verify)]));
     parts.extend(lookup.details.iter().flat_map(|it| [it.get.to_string(), list(&it.record)]));
     parts.extend(once.stamp.iter().filter(|it| it.place == StampPlace::Query).map(|it| it.source().to_string()));

@@ -72,6 +72,9 @@ pub struct Lookup {
     /// Requests whose alias the CMS changes or drops although it fits `stable_alias`.
     #[serde(default)]
     pub unstable_if: Vec<Condition>,
+    /// The requests whose records `get` and `newest` are known to show; by default all. For others, finding nothing proves nothing.
+    #[serde(default)]
+    pub shown_if: Vec<Condition>,
     /// The longest that the CMS can go on working on a request, or take to show its record; by default `upstream.settle`.
     pub settle: Option<HumanDuration>,
     /// After an empty lookup and `settle`: `hold` for an operator, or `resend`. By default `resend` if the route stamps.

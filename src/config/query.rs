@@ -25,6 +25,7 @@ pub struct LookupPlan {
     pub stable_alias: Option<Regex>,
     pub stable_if: Vec<Condition>,
     pub unstable_if: Vec<Condition>,
+    pub shown_if: Vec<Condition>,
 }
 
 /// One question to the CMS, and how to read its answer. Every `get` of a route becomes one.
@@ -84,6 +85,7 @@ impl LookupPlan {
             stable_alias: lookup.stable_alias,
             stable_if: lookup.stable_if,
             unstable_if: lookup.unstable_if,
+            shown_if: lookup.shown_if,
         }
     }
 }

@@ -242,7 +242,9 @@ fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, validator: &mu
     for template in &lookup.also_absent {
         validator.check_target(template, &[REQUEST_VALUES, KEY_VALUES], route, &path("also_absent"));
     }
-    for (conditions, setting) in [(&lookup.stable_if, "stable_if"), (&lookup.unstable_if, "unstable_if")] {
+    for (conditions, setting) in
+        [(&lookup.stable_if, "stable_if"), (&lookup.unstable_if, "unstable_if"), (&lookup.shown_if, "shown_if")]
+    {
         for condition in conditions {
             validator.check_template(&condition.value, &[REQUEST_VALUES, KEY_VALUES], route, &path(setting));
         }

@@ -1,8 +1,8 @@
 //! Works out why a query missed a canary, and which setting would put that right.
 
-use super::{Finding, queries::Created};
+use super::{Drill, Finding, queries::Created};
 use crate::{
-    canary::{SampleField, leaves, mentions, text_at},
+    canary::{SampleField, field_name, leaves, mentions, text_at},
     document::{FieldPath, Json},
     ledger::LookupResult,
     template::Source,
@@ -10,6 +10,23 @@ use crate::{
 
 /// A shorter value may be in two fields by chance.
 const DISTINCTIVE_LENGTH: usize = 4;
+
+impl Drill {
+    /// A route whose alias a request lacks may fall back to the content, and then shows no error.
+    pub(super) fn misspelt_alias(&self) -> Option<Finding> {
+        let (alias, fields) = (&self.plan.key.alias, &self.sample.fields);
+        if alias.sources().any(|source| fields.iter().any(|field| field.source == *source)) {
+            return None;
+        }
+        let names: Vec<_> = alias.sources().filter_map(|source| source.in_body()?.last_name()).collect();
+        let is_meant = |field: &&SampleField| {
+            field.path().last_name().is_some_and(|own| names.iter().any(|name| is_like(own, name)))
+        };
+        let meant = self.sample.aliases.iter().find(is_meant)?;
+        let finding = Finding::failed(format!("the sample has no {alias}, so its key is not made of its alias"));
+        Some(finding.advising(format!("set `alias` to \"{{{}}}\"", meant.source)))
+    }
+}
 
 impl Created {
     /// The failure of a lookup that did not find this canary.
@@ -58,12 +75,15 @@ impl Created {
             |field: &FieldPath| !field.is_plural() && !spec.verify.iter().any(|check| check.field == *field);
         let mut skipped = query.verify.iter().filter(|(field, it)| it.condition.is_none() && is_skipped(field));
         let misspelt = skipped.find_map(|(field, expect)| {
-            let shown = text_at(self.shown()?, field).filter(|text| is_distinctive(text))?;
-            let sent = SampleField::all_of(&self.write.canary.request).into_iter().find(|sent| sent.text == shown)?;
+            let is_meant = |(path, _): &(FieldPath, String)| is_like(&path.to_string(), &field.to_string());
+            let own = text_at(self.shown()?, field).map(|text| (field.clone(), text));
+            let (meant, shown) = own.or_else(|| leaves(self.shown()?).into_iter().find(is_meant))?;
+            let sent = SampleField::all_of(&self.write.canary.request).into_iter();
+            let sent = sent.filter(|sent| is_distinctive(&sent.text)).find(|sent| sent.text == shown)?;
             let detail = format!("`verify` skips `{field}`, since the request has no {}", expect.value);
             Some(
                 Finding::failed(detail)
-                    .advising(format!("in `lookup.verify`, compare `{field}` with {{{}}}", sent.source)),
+                    .advising(format!("in `lookup.verify`, compare `{meant}` with {{{}}}", sent.source)),
             )
         });
         let compares_nothing = || {
@@ -135,7 +155,7 @@ impl Created {
 
     fn hidden_draft(&self) -> Option<String> {
         let is_draft = |(path, text): (_, String)| {
-            let name = crate::canary::field_name(&path).1;
+            let name = field_name(&path).1;
             text == "draft"
                 || (name.contains("draft") && text == "true")
                 || (name.contains("publish") && text == "false")
@@ -150,6 +170,11 @@ impl Created {
 pub const IGNORED_FILTER: &str = "the CMS ignores the filter in `lookup.get`, so a record is lost from view once the list grows; write the filter as this CMS takes it";
 pub const CHANGED_ALIAS: &str = "the CMS changes such an alias; set `lookup.stable_alias` to those that it keeps, and add `lookup.newest` for the rest";
 const CACHE: &str = "if a cache answers, set `upstream.cache_buster` to a parameter that it does not ignore";
+
+/// Whether one name is the other, or a slip of the fingers for it.
+fn is_like(name: &str, other: &str) -> bool {
+    strsim::osa_distance(name, other) <= 1
+}
 
 fn is_distinctive(text: &str) -> bool {
     text.len() >= DISTINCTIVE_LENGTH && text.parse::<f64>().is_err() && !["true", "false"].contains(&text)

@@ -21,6 +21,7 @@ use crate::{
     once::Trial,
     request::Request,
     template::{Source, Values},
+    upstream::Upstream,
 };
 
 pub const MOST_WRITES: usize = 24;
@@ -69,7 +70,7 @@ impl Drill {
     pub fn new(source: ConfigSource, config: Config, request: Request) -> Result<Self, String> {
         let config = Arc::new(config);
         let unguarded = |cause| format!("the gate would not guard it: {cause}. `oncegate explain` says more");
-        let upstream = Arc::new(crate::upstream::Upstream::new(&config.upstream));
+        let upstream = Arc::new(Upstream::new(&config.upstream));
         let guarded = Trial::new(&config, &upstream, request.clone()).map_err(unguarded)?.request;
         let values = (&request, &guarded.captures);
         let is_in_request = |source: &&Source| !matches!(source, Source::Host | Source::BasicUser | Source::Claim(_));

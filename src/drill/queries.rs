@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Drill, Finding, Grade, Played, Tell, advice::IGNORED_FILTER};
 use crate::{
-    canary::{Address, Canary, Record, Write, mentions, with_wrong_credentials},
+    canary::{Address, Canary, Record, Write, mentions, scrambled, with_wrong_credentials},
     ledger::{AbsentFor, LookupResult, ResourceRef, SendOutcome},
     once::Trial,
 };
@@ -28,6 +28,9 @@ pub struct Created {
 impl Drill {
     /// Says whether nothing has failed.
     pub(super) async fn try_queries(&mut self, tell: Tell<'_>) -> bool {
+        if let Some(finding) = self.misspelt_alias() {
+            return tell("alias", Err(finding));
+        }
         let mut created = match self.create_first().await {
             Ok(created) => created,
             Err(finding) => return tell("create", Err(Finding(Grade::Failed, finding.1, finding.2))),
@@ -66,7 +69,7 @@ impl Drill {
         let mut trial = self.trial(canary)?;
         trial.prepare().await;
         let write = self.site.create(canary, (&trial.outgoing()).into(), trial.recheck_pattern()).await;
-        let write = write.map_err(|cause| Finding::failed(format!("the CMS gave no answer: {cause}")))?;
+        let write = write.map_err(Finding::failed)?;
         let Some(answer) = write.success() else {
             let quote = write.answer.as_ref().map(|answer| self.site.quote(answer)).unwrap_or_default();
             let stamp = if trial.request.stamped().is_some() { ", and a `stamp.field` that the CMS takes" } else { "" };
@@ -90,12 +93,12 @@ impl Drill {
         let settle = self.plan.policy.settle;
         let Some(spec) = created.trial.spec() else {
             let cause = if self.plan.lookup.is_some() {
-                "it lacks a value that this request does not give"
+                "the lookup needs a value that this request does not give"
             } else {
-                "there is none"
+                "the route has no lookup"
             };
             return Ok(Finding::warning(format!("{cause}, so a lost answer waits for an operator"))
-                .advising("add a `lookup` for such requests; `oncegate learn` writes one"));
+                .advising("add a `lookup`, as the manual's page \"Any other CMS\" shows"));
         };
         let patience = if self.lag.is_some() { self.patience() } else { settle.max(SHORTEST_WAIT) };
         let (result, lag) = created.trial.wait_for_record(patience).await;
@@ -103,7 +106,11 @@ impl Drill {
         let LookupResult::Found(ResourceRef { id, .. }) = result else {
             let is_hidden = matches!(&result, LookupResult::Unclear(why) if why.contains("these credentials"));
             if (result == LookupResult::Empty && !spec.conclusive) || is_hidden {
-                let why = spec.doubt.as_deref().unwrap_or("these credentials do not see every record");
+                let why = if is_hidden {
+                    "these credentials do not see every record"
+                } else {
+                    spec.doubt.as_deref().unwrap_or("the request does not fit `shown_if`, or sets the list's order")
+                };
                 return Ok(Finding::warning(format!(
                     "it misses the record and knows that it may, so it would hold: {why}"
                 )));
@@ -171,6 +178,16 @@ impl Drill {
             };
             return Err(Finding::failed(format!("{target} {flaw}")).advising(created.other_id(id, setting)));
         }
+        if let Some(id) = created.answer_id.as_ref().or(found_id) {
+            let unused = if id.parse::<u64>().is_ok() { i32::MAX.to_string() } else { scrambled(id) };
+            if let LookupResult::Found(_) = created.trial.recheck_as(&created.write.canary.request.head, &unused).await
+            {
+                return Err(Finding::failed(
+                    "it also shows a record for an id that none has, so it would never notice a deletion",
+                )
+                .advising(created.other_id(id, "id")));
+            }
+        }
         Ok(match created.answer_id.as_ref().or(found_id) {
             Some(_) => Finding::passed("it shows the record by its id"),
             None => Finding::warning("the route reads no id from the answer, so a deletion would go unnoticed")
@@ -203,7 +220,9 @@ impl Drill {
         }
         let record = published.record.as_ref().into_iter().chain(published.address.as_ref().map(|it| &it.record));
         let draft = self.sample.draft(record.max_by_key(|record| record.json.bytes().len()));
-        let draft = draft.ok_or_else(|| Finding::skipped("the sample is one, or shows no way to make one"))?;
+        let draft = draft.ok_or_else(|| {
+            Finding::skipped("the sample is a draft, or shows no way to make one; only its own status was tried")
+        })?;
         let created = self.create(&draft).await.map_err(|Finding(grade, detail, advice)| {
             Finding(grade, detail, advice.filter(|_| grade != Grade::Skipped))
         });
@@ -221,9 +240,9 @@ impl Drill {
 
     /// A token may run out between a lost answer and its retry.
     async fn ask_with_wrong_token(&self, created: &Created) -> Played {
-        let wrong = with_wrong_credentials(&created.write.canary.request, &self.plan.key.credentials);
+        let wrong = created.write.canary.edited(|request| with_wrong_credentials(request, &self.plan.key.credentials));
         let wrong = wrong.ok_or_else(|| Finding::skipped("the sample has no credentials"))?;
-        let wrong = self.trial(&Canary { request: wrong, ..created.write.canary.clone() })?;
+        let wrong = self.trial(&wrong)?;
         let head = &wrong.request.request.head;
         let mut is_absent = created.found_id.is_some() && created.trial.look_up_as(head).await == LookupResult::Empty;
         if let Some(id) = created.answer_id.as_ref().filter(|_| self.plan.recheck.is_some()) {

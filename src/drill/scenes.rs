@@ -149,7 +149,13 @@ impl Stage<'_> {
     }
 
     async fn odd_alias(&self) -> Played {
-        let canary = self.drill.sample.with_odd_alias().ok_or_else(|| Finding::skipped("the sample has no alias"))?;
+        let canary = self
+            .drill
+            .sample
+            .aliases
+            .first()
+            .and_then(|alias| self.drill.sample.with_odd_alias(&alias.source))
+            .ok_or_else(|| Finding::skipped("the sample has no alias"))?;
         self.expect(&canary, Some(Fault::LostAnswer))?;
         let answer = self.publish(&canary).await?;
         let writes = self.drill.site.writes_of(&canary);
@@ -259,7 +265,10 @@ impl Stage<'_> {
     /// The gate's own words, without the remedy for an operator, since the key is thrown away.
     fn explanation(&self, answer: &Answer) -> String {
         let texts = answer.json().iter().flat_map(leaves).map(|(_, text)| text).collect::<Vec<_>>();
-        let own = texts.iter().filter(|text| text.contains("oncegate keys")).find_map(|text| text.split(". ").next());
+        let own = texts
+            .iter()
+            .filter(|text| text.contains("oncegate keys"))
+            .find_map(|text| text.trim_start_matches("Nothing was sent. ").split(". ").next());
         own.map_or_else(|| self.drill.site.quote(answer), |text| text.rsplit("; ").next().unwrap_or(text).into())
     }
 }

@@ -6,6 +6,7 @@ use super::{Finding, Played};
 use crate::{
     canary::{Record, first_id, leaves, reply_for, text_at},
     document::{FieldPath, Json},
+    ledger::{Check, Compare},
     upstream::Answer,
 };
 
@@ -38,6 +39,12 @@ pub fn compare(own: &Answer, true_answer: &Answer, marker: &str) -> Played {
         }
         _ => {}
     }
+    let is_other = |(path, text): &(FieldPath, String)| {
+        text.contains(marker) && text_at(&got, path).is_some_and(|own| words(&own) != words(text))
+    };
+    if let Some((path, _)) = leaves(&expected).into_iter().find(is_other) {
+        return Err(wrong(format!("the client's answer has another value at `{path}` than the CMS's")));
+    }
     let missing = missing_members(&got, &expected);
     if missing.is_empty() {
         return Ok(Finding::passed("the client got its id, in the CMS's status and shape"));
@@ -48,6 +55,11 @@ pub fn compare(own: &Answer, true_answer: &Answer, marker: &str) -> Played {
     Ok(Finding::warning(format!("the client got its id, in an answer without {}{more}", names.join(", "))).advising(
         "if a client reads these, add them to `lookup.reply`, or ask for the whole record with `lookup.details`",
     ))
+}
+
+/// A CMS may give a text back with other markup when it is read than when it is written.
+fn words(text: &str) -> Check {
+    Check::new(FieldPath::default(), Compare::Text, &[text.into()])
 }
 
 fn shares_a_value(got: &Json, expected: &Json) -> bool {

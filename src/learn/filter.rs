@@ -6,7 +6,10 @@ use super::{
     key::Alias,
     probe::{Get, Given, Listed},
 };
-use crate::document::FieldPath;
+use crate::{
+    canary::{Record, is_index},
+    document::{ContentType, FieldPath, Json},
+};
 
 pub struct Filter {
     pub get: Get,
@@ -63,7 +66,9 @@ impl Study<'_> {
         let list = answer.json().and_then(|json| json.select(&listed[0].records).pop());
         let absent_status = match answer.status {
             // A 404 that is not JSON may come from a proxy.
-            404 if answer.json().is_some() => Some(404),
+            404 if answer.json().is_some() || ContentType::of(&answer.headers).media_type().ends_with("json") => {
+                Some(404)
+            }
             200 if list.is_some_and(|list| list.is_list() && list.items().is_empty()) => None,
             _ => return None,
         };
@@ -71,7 +76,7 @@ impl Study<'_> {
     }
 }
 
-fn has_listed_record(json: &crate::document::Json) -> bool {
-    let is_in_list = |at: &FieldPath| at.last_name().is_some_and(|name| name.parse::<usize>().is_ok());
-    crate::canary::Record::of(json, "\0").is_some_and(|record| is_in_list(&record.at))
+fn has_listed_record(json: &Json) -> bool {
+    let is_in_list = |at: &FieldPath| at.steps().last().is_some_and(is_index);
+    Record::of(json, "\0").is_some_and(|record| is_in_list(&record.at))
 }

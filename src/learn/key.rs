@@ -5,8 +5,9 @@ use serde_json::{Map, Value, json};
 
 use super::{Study, dialects::OPERATIONS};
 use crate::{
-    canary::{Collection, SampleField, first_id, leaves, text_at, unrecognised_credentials},
-    document::FieldPath,
+    canary::{Collection, SampleField, field_name, first_id, leaves, mentions, text_at, unrecognised_credentials},
+    document::{FieldPath, Json},
+    ledger::{Check, Compare},
     request::Credentials,
     template::{Source, escape_braces},
 };
@@ -21,7 +22,7 @@ pub struct Alias {
 }
 
 impl Study<'_> {
-    pub(super) fn learn_key(&mut self) -> Option<Alias> {
+    pub(super) async fn learn_key(&mut self) -> Option<Alias> {
         self.learn_rule();
         self.learn_caller();
         self.settings.set("on_mismatch", "reject", "other content under the same key is refused, and not dropped");
@@ -33,9 +34,12 @@ impl Study<'_> {
         };
         self.settings.set("namespace", value, comment);
 
-        let alias = self.find_alias();
+        let alias = self.find_alias().await;
         let Some(Alias { source, field }) = &alias else {
-            (self.report)("alias", "the sample has none, so the same request within an hour is a repeat");
+            (self.report)(
+                "alias",
+                "the sample has no field that names its record, so the same request within an hour is a repeat",
+            );
             let comment = "The sample has no slug or the like. If a field is unique to each record, name it here, and take out `retention`.";
             self.settings.set("alias", "{header.idempotency-key|fingerprint}", comment);
             self.settings.set("retention", "1h", "for this long, the same request is a repeat");
@@ -60,24 +64,22 @@ impl Study<'_> {
         self.sample.fields.iter().filter(|field| field.is_namespace()).filter(is_own)
     }
 
-    fn find_alias(&self) -> Option<Alias> {
-        let is_shown =
-            self.made[0].record().is_some_and(|it| crate::canary::mentions(&it.json, &self.made[0].canary().marker));
+    async fn find_alias(&self) -> Option<Alias> {
+        let is_shown = self.made[0].record().is_some_and(|it| mentions(&it.json, &self.made[0].canary().marker));
         let kept_in = |candidate: &SampleField| {
             let (record, sent) = self.made[0].record().zip(self.made[0].canary().text(&candidate.source))?;
             let mut equal: Vec<_> = leaves(&record.json).into_iter().filter(|(_, text)| *text == sent).collect();
-            equal.sort_by_key(|(path, _)| crate::canary::field_name(path).1 != candidate.name());
+            equal.sort_by_key(|(path, _)| field_name(path).1 != candidate.name());
             // Every candidate has the canary's name, so only a lone one can be told in a field of another name.
             let (path, _) = equal.into_iter().next()?;
-            (crate::canary::field_name(&path).1 == candidate.name() || self.sample.aliases.len() == 1).then_some(path)
+            (field_name(&path).1 == candidate.name() || self.sample.aliases.len() == 1).then_some(path)
         };
-        // A value that only looks like a slug may be shared by many records, and would then block them all.
-        let candidates: Vec<_> = self
-            .sample
-            .aliases
-            .iter()
-            .filter(|it| it.is_named_like_alias() || self.sample.aliases.len() == 1)
-            .collect();
+        let mut candidates = Vec::new();
+        for candidate in &self.sample.aliases {
+            if candidate.is_named_like_alias() || (candidates.is_empty() && self.names_one_record(candidate).await) {
+                candidates.push(candidate);
+            }
+        }
         let kept =
             candidates.iter().find_map(|it| Some(Alias { source: it.source.clone(), field: Some(kept_in(it)?) }));
         let guess = |it: &&SampleField| {
@@ -85,6 +87,35 @@ impl Study<'_> {
             Alias { source: it.source.clone(), field }
         };
         kept.or(candidates.first().map(guess))
+    }
+
+    /// A field that many records share would block them all if it were the alias, so one of another name must show more:
+    /// it spells the title, it is in the record's address, or the CMS does not let a second record have it.
+    async fn names_one_record(&self, field: &SampleField) -> bool {
+        let letters = |text: &str| Check::new(FieldPath::default(), Compare::Slug, &[text.into()]);
+        let (first, sent) = (&self.made[0], self.made[0].canary().text(&field.source).unwrap_or_default());
+        let url = first.record().and_then(|record| text_at(&record.json, &url_field(&record.json)?));
+        let is_in_address =
+            self.sample.aliases.len() == 1 && url.is_some_and(|url| url.trim_end_matches('/').ends_with(&sent));
+        if is_in_address || self.sample.title.as_ref().is_some_and(|title| letters(&title.text) == letters(&field.text))
+        {
+            return true;
+        }
+        // A CMS may update the record that has the value, so the first canary is not put at risk.
+        let Ok(Ok(first)) = super::create(self.site, &self.sample.canary()).await else { return false };
+        let sent = first.canary().text(&field.source).unwrap_or_default();
+        let Some(twin) = self.sample.with_alias_of(first.canary(), &field.source) else { return true };
+        match super::create(self.site, &twin).await {
+            Ok(Ok(twin)) => {
+                let is_changed = |record: crate::canary::Record| {
+                    record.has_own(&twin.canary().marker) && !leaves(&record.json).iter().any(|(_, text)| *text == sent)
+                };
+                twin.record().is_some_and(is_changed)
+                    || (twin.write.id().is_some() && twin.write.id() == first.write.id())
+            }
+            Ok(Err(refusal)) => matches!(refusal.status, 400 | 409 | 422),
+            Err(_) => false,
+        }
     }
 
     fn learn_rule(&mut self) {
@@ -171,11 +202,11 @@ impl Study<'_> {
 }
 
 /// The field that has a record's own address.
-pub fn url_field(record: &crate::document::Json) -> Option<FieldPath> {
+pub fn url_field(record: &Json) -> Option<FieldPath> {
     let is_own = |path: &FieldPath| path.steps().len() == 1 || matches!(path.steps()[0].name(), Some("meta" | "links"));
     let addresses = leaves(record)
         .into_iter()
         .filter(|(path, text)| is_own(path) && (text.starts_with('/') || text.contains("://")));
-    let rank = |path: &FieldPath| URL_NAMES.iter().position(|name| *name == crate::canary::field_name(path).1);
+    let rank = |path: &FieldPath| URL_NAMES.iter().position(|name| *name == field_name(path).1);
     addresses.filter_map(|(path, _)| Some((rank(&path)?, path))).min().map(|(_, path)| path)
 }

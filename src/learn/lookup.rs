@@ -10,11 +10,11 @@ use super::{
     filter::Filter,
     key::{Alias, url_field},
     newest::Newest,
-    probe::Listed,
+    probe::{Given, Listed},
     proof::Proof,
 };
 use crate::{
-    canary::{Record, SampleField, field_name, leaves, reply_for, text_at},
+    canary::{Record, SampleField, field_name, is_index, leaves, reply_for, text_at},
     document::{FieldPath, Json},
     ledger::{Check, Compare},
     template::Source,
@@ -24,7 +24,7 @@ use crate::{
 const ROUNDS: [Duration; 4] = [Duration::ZERO, Duration::from_secs(2), Duration::from_secs(8), Duration::from_secs(30)];
 const MOST_COMPARED: usize = 12;
 pub const HOW_TO_ADD: &str = "After a lost answer a key waits for an operator. To change that, add `lookup: { get: \"/PATH?FIELD={alias}\" }` with a \
-    query that shows one record by its alias, drafts too; see docs/any-other-cms.md.";
+    query that shows one record by its alias, drafts too; see the manual's page \"Any other CMS\".";
 
 /// A field of the record, and the request's value that it must have.
 struct Comparison {
@@ -37,13 +37,18 @@ impl Study<'_> {
     /// `None` if the route is left without a lookup.
     pub(super) async fn learn_lookup(&mut self, alias: Option<&Alias>) -> Option<Proof> {
         let started = Instant::now();
-        let (filter, newest) = self.search(alias).await;
+        let (mut filter, mut newest) = self.search(alias, self.settle).await;
+        // A CMS may list no draft at all, and the lookup is then for published records alone.
+        let mut unlisted_draft = None;
+        if filter.is_none() && newest.is_none() && self.made.len() > 2 {
+            unlisted_draft = self.made.pop();
+            (filter, newest) = self.search(alias, Duration::ZERO).await;
+        }
         let outcome = match self.write_lookup(alias, filter, newest).await {
             Some(()) => self.prove(alias, started.elapsed()).await,
-            None => {
-                Err("no query that was tried shows every canary, and nothing for a record that was never made".into())
-            }
+            None => Err(self.why_nothing_is_listed().await),
         };
+        self.made.extend(unlisted_draft);
         if let Err(cause) = &outcome {
             (self.report)("lookup", &format!("there is none, so a lost answer will wait for an operator: {cause}"));
             self.settings.leave_out("lookup", &format!("There is no lookup: {cause}. {HOW_TO_ADD}"));
@@ -51,13 +56,13 @@ impl Study<'_> {
         outcome.ok()
     }
 
-    async fn search(&self, alias: Option<&Alias>) -> (Option<Filter>, Option<Newest>) {
+    async fn search(&self, alias: Option<&Alias>, patience: Duration) -> (Option<Filter>, Option<Newest>) {
         let (started, alias) = (Instant::now(), alias.filter(|alias| alias.field.is_some()));
         if self.sample.request.clone().graphql().is_ok() || self.bases().is_empty() {
             return (None, None);
         }
         let (mut filter, mut newest) = (None, None);
-        for at in ROUNDS.into_iter().filter(|at| *at < self.settle).chain([self.settle]) {
+        for at in ROUNDS.into_iter().filter(|at| *at < patience).chain([patience]) {
             if at > started.elapsed() {
                 (self.report)(
                     "lookup",
@@ -74,6 +79,26 @@ impl Study<'_> {
             }
         }
         (filter, newest)
+    }
+
+    async fn why_nothing_is_listed(&self) -> String {
+        let Some(base) = self.bases().into_iter().next().filter(|_| self.sample.request.clone().graphql().is_err())
+        else {
+            return "the reads of such an API cannot be guessed".into();
+        };
+        match self.ask(&base, self.made[0].canary(), Given::default()).await {
+            Some(answer) if matches!(answer.status, 401 | 403) => format!(
+                "GET {} is answered {}, so the credentials may not read, or are in the body, which a GET lacks",
+                base.text(),
+                answer.status
+            ),
+            Some(answer) if answer.json().is_none() || !answer.is_acknowledgement() => {
+                format!("GET {} gives no list in JSON (status {})", base.text(), answer.status)
+            }
+            _ => {
+                format!("{} takes none of the common filters, and does not list its newest records first", base.text())
+            }
+        }
     }
 
     async fn write_lookup(
@@ -136,13 +161,8 @@ impl Study<'_> {
     fn comparisons(&self, alias: Option<&Alias>, found: &[Json]) -> Vec<Comparison> {
         let home = self.sample.home();
         let is_compared = |field: &&SampleField| {
-            let is_in_list = field
-                .container()
-                .steps()
-                .iter()
-                .skip(home.steps().len())
-                .any(|step| step.name().is_some_and(|it| it.parse::<usize>().is_ok()));
-            let is_item = field.path().last_name().is_some_and(|name| name.parse::<usize>().is_ok());
+            let is_in_list = field.container().steps().iter().skip(home.steps().len()).any(is_index);
+            let is_item = field.path().steps().last().is_some_and(is_index);
             alias.is_none_or(|alias| alias.source != field.source) && !field.is_secret() && !is_in_list && !is_item
         };
         let compare = |sent: &SampleField| {
@@ -245,6 +265,16 @@ impl Study<'_> {
         }
     }
 
+    /// An answer may quote its caller's credentials, which are the same for every canary.
+    fn without_secrets(&self, template: Value) -> Value {
+        match template {
+            Value::String(text) if !text.starts_with("{found") => self.site.secrets.hide(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.without_secrets(item)).collect(),
+            Value::Object(members) => members.into_iter().map(|(name, it)| (name, self.without_secrets(it))).collect(),
+            other => other,
+        }
+    }
+
     fn write_reply(&mut self, found: &Json) {
         let (first, second) = (&self.made[0], &self.made[1]);
         let location = |made: &super::Made| {
@@ -261,6 +291,7 @@ impl Study<'_> {
         }
         let answers = first.json().zip(second.json());
         let template = answers.and_then(|(own, other)| reply_for(&own, &other, first.write.record().as_ref(), found));
+        let template = template.map(|template| self.without_secrets(template));
         let reply = json!({ "status": first.answer.status, "json": template.unwrap_or_else(|| "{found}".into()) });
         self.settings.set("lookup.reply", reply, "a recovered answer looks like the CMS's own");
     }

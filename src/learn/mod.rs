@@ -6,6 +6,7 @@
 mod dialects;
 mod filter;
 mod key;
+mod limits;
 mod lookup;
 mod newest;
 mod probe;
@@ -19,12 +20,12 @@ use std::sync::Arc;
 use settings::Settings;
 
 use crate::{
-    canary::{Address, Canary, Record, Sample, Secrets, Site, Write},
+    canary::{Address, Canary, Record, Sample, SampleField, Secrets, Site, Write},
     config::{Config, ConfigError, ConfigLoader, Override, PRESETS},
     document::{Json, XmlRpc},
     ledger::LookupResult,
     once::Trial,
-    request::Request,
+    request::{Content, Request},
     upstream::Answer,
 };
 
@@ -62,6 +63,7 @@ struct Study<'a> {
     report: Report<'a>,
     /// Two copies of the sample, and then a draft if it is not one.
     made: Vec<Made>,
+    status: Option<SampleField>,
     /// A canary that is never sent.
     unused: Canary,
     settings: Settings,
@@ -92,7 +94,7 @@ impl Learner {
                 "it is XML-RPC, whose reads cannot be guessed; for WordPress there is --preset wordpress".into()
             );
         }
-        if matches!(&request.content, crate::request::Content::Json(json) if json.is_list() && json.items().len() > 1) {
+        if matches!(&request.content, Content::Json(json) if json.is_list() && json.items().len() > 1) {
             return Err("it is a list of records; give a request that creates one".into());
         }
         let sample = Sample::new(request, "learn", Vec::new())?;
@@ -129,22 +131,38 @@ impl Learner {
         report("create", &format!("the CMS answers {}; made two records{drafts}", made[0].answer.status));
 
         let (sample, site, settle) = (&self.sample, &self.site, self.settle);
-        let mut study =
-            Study { sample, site, settle, report, made, unused: sample.canary(), settings: Settings::default() };
+        let status = status_field(sample, &made);
+        let mut study = Study {
+            sample,
+            site,
+            settle,
+            report,
+            made,
+            status,
+            unused: sample.canary(),
+            settings: Settings::default(),
+        };
         study.describe_target(&self.target).await;
-        let alias = study.learn_key();
+        let alias = study.learn_key().await;
         study.learn_answer();
         let proof = study.learn_lookup(alias.as_ref()).await;
         study.learn_recheck().await;
-        study.learn_refusals(proof).await;
+        study.learn_refusals(alias.as_ref(), proof).await;
         study.config().map(|_| study.settings.to_yaml())
     }
 }
 
+/// The field by which the sample, or its draft, says whether the record is published.
+fn status_field(sample: &Sample, made: &[Made]) -> Option<SampleField> {
+    let last = made.last().map(|made| SampleField::all_of(&made.canary().request)).unwrap_or_default();
+    let depth = sample.home().steps().len();
+    let mut fields = sample.fields.iter().cloned().chain(last);
+    fields.find(|field| field.is_status() && field.container().steps().len() <= depth + 1)
+}
+
 /// The inner error is the CMS's refusal.
 async fn create(site: &Arc<Site>, canary: &Canary) -> Result<Result<Made, Answer>, String> {
-    let write = site.create(canary, (&canary.request).into(), None).await;
-    let write = write.map_err(|cause| format!("the CMS gave no answer: {cause}"))?;
+    let write = site.create(canary, (&canary.request).into(), None).await?;
     let answer = write.answer.as_ref().ok_or("the CMS gave no answer")?.copy();
     if write.success().is_none() {
         return Ok(Err(answer));

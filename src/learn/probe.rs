@@ -5,7 +5,7 @@ use super::{
     dialects::{OPERATIONS, VIEWS, VISIBILITIES},
 };
 use crate::{
-    canary::{Canary, Collection, Record, SampleField, leaves, mentions, text_at},
+    canary::{Canary, Collection, Record, field_name, is_index, leaves, mentions, text_at},
     document::{FieldPath, Json, PathStep},
     template::{Known, Source, Template, escape_braces},
     upstream::Answer,
@@ -43,6 +43,9 @@ impl Get {
             |parameter: &&mut String| parameter.split_once('=').is_some_and(|(_, it)| Collection::is_route(it));
         match (more.starts_with('/'), own.parameters.iter_mut().find(is_route)) {
             (true, Some(route)) => *route += more,
+            (true, None) if self.path.ends_with(".json") => {
+                own.path = format!("{}{more}.json", self.path.trim_end_matches(".json"))
+            }
             (true, None) => {
                 own.path =
                     self.path.trim_end_matches('/').to_owned() + more + if self.path.ends_with('/') { "/" } else { "" }
@@ -112,18 +115,10 @@ impl Study<'_> {
         bases
     }
 
-    /// The field by which the sample, or its draft, says whether the record is published.
-    pub(super) fn status_field(&self) -> Option<SampleField> {
-        let last = self.made.last().map(|made| SampleField::all_of(&made.canary().request)).unwrap_or_default();
-        let depth = self.sample.home().steps().len();
-        let mut fields = self.sample.fields.iter().cloned().chain(last);
-        fields.find(|field| field.is_status() && field.container().steps().len() <= depth + 1)
-    }
-
     /// What may show drafts. Asking for the request's own status comes last, since a record's status may change.
     pub(super) fn visibilities(&self) -> Vec<String> {
         let guess = || Source::Body(self.sample.home().then(PathStep::Name("status".into())));
-        let source = self.status_field().map_or_else(guess, |field| field.source);
+        let source = self.status.clone().map_or_else(guess, |field| field.source);
         let name = source.field_name().unwrap_or("status").to_owned();
         let shown = self.made[0].record().and_then(|record| text_at(&record.json, &name.parse().ok()?));
         let defaults =
@@ -141,7 +136,7 @@ impl Study<'_> {
         let json = self.ask(get, canary, given).await.filter(Answer::is_acknowledgement)?.json()?;
         let with_id = Record::of(&json, &canary.marker).filter(|record| mentions(&record.json, &canary.marker));
         let Record { at, json: record } = with_id.or_else(|| without_id(&json, &canary.marker))?;
-        let is_item = at.last_name().is_some_and(|name| name.parse::<usize>().is_ok());
+        let is_item = at.steps().last().is_some_and(is_index);
         Some(Listed { records: at.first_steps(at.steps().len() - usize::from(is_item)), record })
     }
 
@@ -195,8 +190,8 @@ pub fn target(get: &Get, canary: &Canary, given: Given) -> Option<String> {
 /// The object around the first field that has `marker`. An echo of the query is in no list, and has nothing beside it.
 fn without_id(json: &Json, marker: &str) -> Option<Record> {
     let marked = leaves(json).into_iter().filter(|(_, text)| text.to_lowercase().contains(marker));
-    let mut objects = marked.map(|(path, _)| path.first_steps(crate::canary::field_name(&path).0));
-    let at = objects.find(|at| at.last_name().is_some_and(|name| name.parse::<usize>().is_ok()))?;
+    let mut objects = marked.map(|(path, _)| path.first_steps(field_name(&path).0));
+    let at = objects.find(|at| at.steps().last().is_some_and(is_index))?;
     Some(Record { json: json.select(&at).pop()?, at })
 }
 

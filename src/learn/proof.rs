@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Study, dialects::WHO_AM_I, key::Alias};
 use crate::{
-    canary::{Canary, Collection, first_id, leaves, with_wrong_credentials},
+    canary::{Canary, Collection, Write, field_name, first_id, leaves, with_wrong_credentials},
     config::{ConfigLoader, Override, PRESETS},
     ledger::LookupResult,
     once::Trial,
@@ -38,7 +38,10 @@ impl Study<'_> {
         };
         let shown = self.settings.text("lookup.get").or(self.settings.text("lookup.newest.get")).unwrap_or_default();
         (self.report)("lookup", &format!("{shown} shows a new record {when}, and nothing for an unused one"));
-        self.try_odd_alias(alias, patience).await;
+        if let Some(alias) = alias.filter(|_| self.settings.has("lookup.get")) {
+            self.try_odd_alias(alias, patience).await;
+            self.try_long_alias(alias).await;
+        }
 
         let doubt = match self.notices_wrong_token(&trial).await {
             _ if lag * 2 > self.settle => {
@@ -51,36 +54,13 @@ impl Study<'_> {
         };
         let proven = "finding nothing was proved to mean that there is no record";
         self.settings.set("lookup.on_absent", if doubt.is_some() { "hold" } else { "resend" }, doubt.unwrap_or(proven));
-        (self.report)(
-            "resend",
-            &doubt.map_or("allowed, since a wrong token does not pass for \"absent\"".into(), |it| {
-                format!("not allowed. {it}")
-            }),
-        );
-        Ok(Proof { lag })
-    }
-
-    /// An empty result counts only for aliases and statuses like those of the canaries.
-    fn limit_to_what_was_seen(&mut self, alias: Option<&Alias>) {
-        let Some(sent) = alias
-            .and_then(|alias| self.made[0].canary().text(&alias.source))
-            .filter(|_| self.settings.has("lookup.get"))
-        else {
-            return;
+        let finding = match (doubt, with_wrong_credentials(&self.sample.request, &[])) {
+            (Some(doubt), _) => format!("not allowed. {doubt}"),
+            (None, Some(_)) => "allowed, since a wrong token does not pass for \"absent\"".into(),
+            (None, None) => "allowed; no credential was recognised in the sample, so no wrong one was tried".into(),
         };
-        let marks: String = "./@_".chars().filter(|mark| sent.contains(*mark)).collect();
-        let slash = |has_one: bool| if has_one { "/" } else { "" };
-        let stable =
-            format!("{}[a-z0-9]+([{marks}-][a-z0-9]+)*{}", slash(sent.starts_with('/')), slash(sent.ends_with('/')));
-        self.settings.set("lookup.stable_alias", stable.replace("[-]", "-"), "the CMS may rewrite any other alias");
-
-        let Some(status) = self.status_field() else { return };
-        let mut seen: Vec<_> =
-            self.made.iter().map(|made| made.canary().text(&status.source).unwrap_or_else(|| "none".into())).collect();
-        seen.dedup();
-        let matches = seen.iter().map(|text| regex::escape(text)).collect::<Vec<_>>().join("|");
-        let condition = json!([{ "value": format!("{{{}|'none'}}", status.source), "matches": matches }]);
-        self.settings.set("lookup.stable_if", condition, "what was tried");
+        (self.report)("resend", &finding);
+        Ok(Proof { lag })
     }
 
     /// Asks for the canary before it is made, so a cache that the buster does not get past would go on showing nothing.
@@ -106,7 +86,10 @@ impl Study<'_> {
             match trial.wait_for_record(patience).await {
                 (LookupResult::Found(_), lag) => return Ok((trial, lag)),
                 (result, _) => {
-                    cause = format!("{} misses a new record: {}", trial.describe_lookup(), cause_of(&result))
+                    let (lookup, finding) = (trial.describe_lookup(), cause_of(&result));
+                    cause = format!(
+                        "{lookup} misses a new record ({finding}), as it would behind a cache that ignores `upstream.cache_buster`"
+                    );
                 }
             }
         }
@@ -120,43 +103,13 @@ impl Study<'_> {
         Ok(trial)
     }
 
-    async fn send(&self, trial: &Trial, canary: &Canary) -> Result<crate::canary::Write, String> {
+    pub(super) async fn send(&self, trial: &Trial, canary: &Canary) -> Result<Write, String> {
         let write = self.site.create(canary, (&trial.outgoing()).into(), None).await?;
         match &write.answer {
             Some(answer) if write.success().is_none() => {
                 Err(format!("the CMS refused a canary with {}", answer.status))
             }
             _ => Ok(write),
-        }
-    }
-
-    /// If the CMS keeps an alias with capitals, a space and an accent, more aliases count as stable.
-    async fn try_odd_alias(&mut self, alias: Option<&Alias>, patience: Duration) {
-        let (Some(alias), Some(canary), true) = (alias, self.sample.with_odd_alias(), self.settings.has("lookup.get"))
-        else {
-            return;
-        };
-        let narrow = self.settings.clone();
-        self.settings.set("lookup.stable_alias", r"[\w./@]+([ -][\w./@]+)*", "the CMS was seen to keep such aliases");
-        let attempt = async {
-            let trial = self.prepared(&canary).await.ok()?;
-            let write = self.send(&trial, &canary).await.ok()?;
-            let shown = self.site.address_of(&write).await.map(|address| address.record).or(write.record());
-            let sent = canary.text(&alias.source)?;
-            let is_changed = shown.is_some_and(|it| {
-                alias
-                    .field
-                    .as_ref()
-                    .and_then(|field| crate::canary::text_at(&it.json, field))
-                    .is_some_and(|own| own != sent)
-            });
-            Some(!is_changed && matches!(trial.wait_for_record(patience).await.0, LookupResult::Found(_)))
-        };
-        let is_kept = attempt.await;
-        let finding = is_kept.map_or("refuses", |is_kept| if is_kept { "keeps" } else { "rewrites" });
-        (self.report)("alias", &format!("the CMS {finding} one with capitals, a space and an accent"));
-        if is_kept != Some(true) {
-            self.settings = narrow;
         }
     }
 
@@ -171,9 +124,8 @@ impl Study<'_> {
         for target in folders.iter().rev().flat_map(|folder| WHO_AM_I.map(|name| format!("{folder}{name}"))) {
             let json = async |head| self.site.read_as(head, &target).await.filter(|it| it.is_acknowledgement())?.json();
             let Some(own) = json(&proven.request.request.head).await else { continue };
-            let is_name = |(path, _): &(_, String)| {
-                ["username", "email", "name", "login"].contains(&&*crate::canary::field_name(path).1)
-            };
+            let is_name =
+                |(path, _): &(_, String)| ["username", "email", "name", "login"].contains(&&*field_name(path).1);
             let Some((field, _)) = first_id(&own, "\0").or_else(|| leaves(&own).into_iter().find(is_name)) else {
                 continue;
             };

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     canary::{Address, Record, field_name, leaves, text_at, with_wrong_credentials},
+    document::Json,
     ledger::LookupResult,
     request::add_parameter,
 };
@@ -102,7 +103,7 @@ impl Study<'_> {
 }
 
 /// The field that the deletion has set, and the expectation that it then meets.
-fn mark_of_deletion(before: &crate::document::Json, after: &Record) -> Option<(String, Value)> {
+fn mark_of_deletion(before: &Json, after: &Record) -> Option<(String, Value)> {
     let mut changed =
         leaves(&after.json).into_iter().filter(|(path, text)| text_at(before, path).as_ref() != Some(text));
     changed.find_map(|(path, text)| {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Study, proof::Proof};
+use super::{Study, key::Alias, proof::Proof};
 use crate::{
     canary::{Canary, field_name, leaves, text_at, with_wrong_credentials},
     ledger::LookupResult,
@@ -19,12 +19,16 @@ struct Refusal {
 }
 
 impl Study<'_> {
-    pub(super) async fn learn_refusals(&mut self, proof: Option<Proof>) {
+    pub(super) async fn learn_refusals(&mut self, alias: Option<&Alias>, proof: Option<Proof>) {
         let wrong_token = self.sample.canary();
         let changed = wrong_token.edited(|request| with_wrong_credentials(request, &[]));
         let mut probes = vec![("a wrong token", changed, Some(&wrong_token))];
         probes.extend(self.sample.with_wrong_types().into_iter().map(|canary| ("a wrong type", Some(canary), None)));
-        probes.push(("a used alias", self.sample.with_alias_of(self.made[0].canary()), None));
+        probes.push((
+            "a used alias",
+            alias.and_then(|alias| self.sample.with_alias_of(self.made[0].canary(), &alias.source)),
+            None,
+        ));
         let (mut rules, mut statuses, mut findings) = (Vec::new(), NEVER_REACHED.to_vec(), Vec::new());
         for (kind, canary, as_meant) in probes {
             let Some(canary) = canary else { continue };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 /// Each setting by its dotted path, in the order of the file. `route` is the one item of `routes`.
-const ORDER: [&str; 38] = [
+const ORDER: [&str; 39] = [
     "upstream.url",
     "upstream.ca_file",
     "upstream.settle",
@@ -33,7 +33,8 @@ const ORDER: [&str; 38] = [
     "route.once.lookup.match",
     "route.once.lookup.verify",
     "route.once.lookup.stable_alias",
-    "route.once.lookup.stable_if",
+    "route.once.lookup.unstable_if",
+    "route.once.lookup.shown_if",
     "route.once.lookup.newest.get",
     "route.once.lookup.newest.order",
     "route.once.lookup.newest.match",

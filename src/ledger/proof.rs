@@ -72,6 +72,7 @@ pub struct LookupBasis {
     pub charset_is_doubtful: bool,
     pub fails_stable_alias: bool,
     pub fits_unstable_if: bool,
+    pub fails_shown_if: bool,
     pub get_uses_alias: bool,
     pub stamp: StampUse,
 }
@@ -101,6 +102,8 @@ pub enum Doubt {
     UnstableAlias,
     #[error("the request fits `unstable_if`, or not `stable_if`")]
     UnstableRequest,
+    #[error("the request does not fit `shown_if`")]
+    MayBeHidden,
     #[error("the request could not be stamped")]
     Unstamped,
 }
@@ -108,6 +111,9 @@ pub enum Doubt {
 impl LookupBasis {
     /// Succeeds if the lookup asks only for values that the CMS stores just as they were sent.
     pub fn is_conclusive(&self) -> Result<(), Doubt> {
+        if self.fails_shown_if {
+            return Err(Doubt::MayBeHidden);
+        }
         if self.stamp == StampUse::Missing {
             return Err(Doubt::Unstamped);
         }

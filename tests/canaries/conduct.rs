@@ -88,15 +88,49 @@ async fn what_cannot_be_deleted_is_listed() {
 
 #[tokio::test]
 async fn an_address_that_shows_another_record_is_never_deleted() {
-    // The id in the answer is that of a job, and a record that was there before has the same.
-    let cms = Server::answering(|request| match (&*request.method, request.path()) {
-        ("POST", _) => Reply::json(201, json!({ "id": 1 })).header("Location", "/v2/stories/1"),
-        (_, "/v2/stories/1") => Reply::json(200, json!({ "id": 1, "headline": "Old" })),
-        _ => Reply::json(404, json!({})),
+    // The id in the answer is that of a job, and the other address is that of the record's parent.
+    let (mut job, mut last) = (0, json!(null));
+    let cms = Server::answering(move |request| match (&*request.method, request.path()) {
+        ("POST", _) => {
+            (job, last) = (job + 1, request.json()["story"]["headline"].clone());
+            Reply::json(201, json!({ "id": job })).header("Location", "/series/1")
+        }
+        (_, "/series/1") => Reply::json(200, json!({ "id": 1, "last_headline": last })),
+        (_, "/series/1/stories") => Reply::json(404, json!({})),
+        _ => Reply::json(200, json!({ "id": 1, "headline": "Old" })),
     });
-    let learnt = Desk::new(&cms.url()).run(&["learn", "--settle", "1s"], &story()).await.assert_exit(0);
+    let mut sample = story();
+    sample.target = "/series/1/stories".into();
+    let learnt = Desk::new(&cms.url()).run(&["learn", "--settle", "1s"], &sample).await.assert_exit(0);
     learnt.assert_mentions("(id 1): no address shows it by its id");
     assert!(cms.writes().iter().all(|write| write.method == "POST"));
+}
+
+#[tokio::test]
+async fn a_sample_that_turns_out_to_update_a_record_ends_the_run_and_nothing_is_deleted() {
+    for (listed, writes) in [(json!([{ "id": 7 }]), 1), (json!([]), 2)] {
+        let mut record = json!({ "id": 7 });
+        let cms = Server::answering(move |request| {
+            if request.method == "POST" {
+                record["headline"] = request.json()["story"]["headline"].clone();
+            }
+            Reply::json(
+                200,
+                if request.is_read() && request.path() == "/v2/stories" { &listed } else { &record }.clone(),
+            )
+        });
+        let stopped = Desk::new(&cms.url()).run(&["learn"], &story()).await.assert_exit(1);
+        stopped.assert_mentions("the sample updates that record").assert_mentions("do not delete it");
+        assert_eq!(cms.writes().iter().map(|write| &*write.method).collect::<Vec<_>>(), vec!["POST"; writes]);
+    }
+}
+
+#[tokio::test]
+async fn a_password_in_the_query_stays_out_of_the_configuration() {
+    let (_cms, desk) = start(Habits::default());
+    let mut sample = story();
+    sample.target += "?user=ann&pwd=hunter22";
+    assert!(!format!("{:?}", desk.learn(&sample).await).contains("hunter22"));
 }
 
 #[tokio::test]

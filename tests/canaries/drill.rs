@@ -66,6 +66,8 @@ async fn a_stamp_that_the_cms_drops_fails() {
 async fn a_mistyped_verify_fails_on_either_side() {
     let config = changed("{ headline:", "{ haedline:");
     fails(Habits::default(), &config, ["FAILED lookup", "in `lookup.verify`, write `headline` for `haedline`"]).await;
+    let config = changed("headline", "haedline");
+    fails(Habits::default(), &config, ["FAILED lookup", "compare `headline` with {body.story.headline}"]).await;
     let config = changed("{body.story.headline}", "{body.headline}");
     fails(Habits::default(), &config, ["FAILED lookup", "compare `headline` with {body.story.headline}"]).await;
 }
@@ -118,4 +120,16 @@ async fn a_route_that_only_holds_passes_with_warnings() {
         .assert_mentions("warn   answer lost: one record, and the client is held")
         .assert_mentions("warn   request lost: no record");
     assert_eq!((cms.most_copies(), cms.canaries().len()), (1, 0));
+}
+
+#[tokio::test]
+async fn a_mistyped_alias_fails_before_anything_is_sent() {
+    let config = changed("handle}\"", "hadnle}\"\n      on_missing_key: content");
+    fails(Habits::default(), &config, ["FAILED alias", r#"set `alias` to "{body.story.handle}""#]).await;
+}
+
+#[tokio::test]
+async fn a_recheck_that_ignores_its_id_fails() {
+    let config = changed("/v2/stories/{id}", "/v2/stories?id={id}");
+    fails(Habits::default(), &config, ["FAILED recheck", "the record is at /v2/stories/{id}"]).await;
 }

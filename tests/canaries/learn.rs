@@ -112,3 +112,29 @@ async fn a_draft_sample_is_never_published() {
     let posts = cms.server.writes().into_iter().filter(|write| write.method == "POST");
     assert!(posts.map(|post| post.json()).all(|body| body["story"]["status"] == "draft"));
 }
+
+#[tokio::test]
+async fn a_story_unlike_the_canaries_is_not_sent_again_on_an_empty_lookup() {
+    let (cms, desk) = start(Habits::default());
+    let config = desk.learn(&story()).await.stdout.replace("settle: \"4s\"", "settle: 1ms");
+    let hop = Hop::start(cms.server.address(), 0.0).await;
+    let gate = Gate::to(hop.url()).config(config.replace(&desk.url, &hop.url())).start().await;
+    // No list shows a scheduled story, and the CMS cuts the long handle off.
+    let long = "long-".repeat(12) + "handle";
+    for (handle, status, expected) in [(&*long, "published", "its id"), ("later", "scheduled", "a hold")] {
+        let other = story().json(json!({ "story": { "headline": status, "handle": handle, "status": status } }));
+        hop.lose_reply_to_next_write();
+        gate.send(other.clone()).await;
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        let retry = gate.send(other).await;
+        assert_eq!(retry.status, if expected == "a hold" { 503 } else { 200 }, "{retry:?}");
+    }
+    assert_eq!(cms.canaries().len(), 2);
+}
+
+#[tokio::test]
+async fn a_field_that_records_share_is_not_taken_for_the_alias() {
+    let (_cms, desk) = start(Habits::default());
+    let sample = story().json(json!({ "story": { "headline": "Spring sale", "series": "road-trips" } }));
+    desk.learn(&sample).await.assert_mentions(r#"alias: "{header.idempotency-key|fingerprint}""#);
+}

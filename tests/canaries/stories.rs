@@ -73,7 +73,8 @@ impl State {
         let is_known = request.bearer() == Some(TOKEN);
         // Some systems quote the credentials that they refuse.
         let refusal = json!({ "code": "bad_token", "given": request.header("authorization") });
-        if !is_known && !(self.habits.hides_from_strangers && request.is_read()) {
+        let may_read = self.habits.hides_from_strangers && request.is_read();
+        if !is_known && !may_read {
             return Reply::json(401, refusal);
         }
         let id = request.path().strip_prefix("/v2/stories/");
@@ -117,7 +118,7 @@ impl State {
         Reply::json(200, json!({ "result": "saved", "story": self.save(fields, shows_at) }))
     }
 
-    /// It keeps only the fields that it knows, and tidies the handle.
+    /// It keeps only the fields that it knows, and tidies and shortens the handle.
     fn save(&mut self, fields: &Value, shows_at: Instant) -> Value {
         self.made += 1;
         let handle = fields["handle"].as_str().unwrap_or("untitled").to_lowercase();
@@ -125,7 +126,8 @@ impl State {
             "id": 100 + self.made,
             "uid": format!("s{}x", self.made),
             "headline": fields["headline"],
-            "handle": handle.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-"),
+            "handle": handle.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-").chars().take(50).collect::<String>(),
+            "series": fields["series"],
             "text": fields["text"],
             "status": fields["status"].as_str().unwrap_or("published"),
         });

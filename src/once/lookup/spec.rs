@@ -60,11 +60,17 @@ pub fn among_newest(request: &GuardedRequest) -> Option<LookupSpec> {
     (!matches.is_empty()).then(|| LookupSpec {
         matches,
         verify: render_checks(&query.verify, &values),
-        conclusive: sorts_last && (!request.request.has_doubtful_charset() || request.request.decoded.is_ascii()),
+        conclusive: sorts_last
+            && is_shown(lookup, &values)
+            && (!request.request.has_doubtful_charset() || request.request.decoded.is_ascii()),
         values: request_values(request, Some(query)),
         newest: Some(newest),
         ..LookupSpec::default()
     })
+}
+
+fn is_shown(lookup: &LookupPlan, values: &impl Values) -> bool {
+    lookup.shown_if.iter().all(|condition| condition.fits(values))
 }
 
 fn is_json(text: &str) -> bool {
@@ -141,6 +147,7 @@ fn basis(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> Lo
         fails_stable_alias: lookup.stable_alias.as_ref().is_some_and(|stable| !stable.matches(&request.identity.alias)),
         fits_unstable_if: lookup.unstable_if.iter().any(|condition| condition.fits(&values))
             || !lookup.stable_if.iter().all(|condition| condition.fits(&values)),
+        fails_shown_if: !is_shown(lookup, &values),
         get_uses_alias: lookup.query.get.sources().any(|source| *source == Source::Alias),
         stamp: stamp_use(request, lookup, spec),
     }
