@@ -49,7 +49,8 @@ pub struct Write {
     pub(super) found_id: Option<String>,
     pub(super) deleted_at: Option<Address>,
     pub(super) index: usize,
-    is_unsent: bool,
+    /// The write never left, or a lookup has shown that it made no record.
+    made_nothing: bool,
 }
 
 impl Site {
@@ -108,7 +109,7 @@ impl Site {
                 found_id: None,
                 deleted_at: None,
                 index,
-                is_unsent: false,
+                made_nothing: false,
             });
             index
         };
@@ -117,7 +118,7 @@ impl Site {
             let answer = site.send(&site.upstream, outgoing).await;
             let mut writes = locked(&site.writes);
             let write = &mut writes[index];
-            write.is_unsent = matches!(answer, Err(SendError::NeverSent(_)));
+            write.made_nothing = matches!(answer, Err(SendError::NeverSent(_)));
             write.answer = Some(answer.map_err(|error| format!("the CMS gave no answer: {error}"))?.into());
             let write = write.clone();
             if let Some(id) = site.reused_id(&write, &writes) {
@@ -182,9 +183,9 @@ impl Site {
         Ok(via.send(&outgoing, via.timeout(), LARGEST_ANSWER).await?.decompressed(LARGEST_ANSWER).copy())
     }
 
-    /// The writes that reached the CMS, or may have.
+    /// The writes that reached the CMS or may have, unless they are known to have made nothing.
     pub fn writes(&self) -> Vec<Write> {
-        locked(&self.writes).iter().filter(|write| !write.is_unsent).cloned().collect()
+        locked(&self.writes).iter().filter(|write| !write.made_nothing).cloned().collect()
     }
 
     pub fn writes_of(&self, canary: &Canary) -> Vec<Write> {
@@ -193,6 +194,10 @@ impl Site {
 
     pub fn note_found(&self, write: &Write, id: String) {
         locked(&self.writes)[write.index].found_id = Some(id);
+    }
+
+    pub fn note_absent(&self, write: &Write) {
+        locked(&self.writes)[write.index].made_nothing = true;
     }
 
     pub(super) fn note_deleted(&self, write: &Write, address: &Address) {

@@ -287,7 +287,9 @@ impl Study<'_> {
         let by_field =
             url_field(found).map(|field| field.to_string()).filter(|field| !["url", "link"].contains(&field.as_str()));
         if let Some(url) = by_location.or(by_field.map(|field| format!("{{found.{field}}}").into())) {
-            self.settings.set("lookup.url", url, "");
+            let comment =
+                if url.to_string().contains("://") { "change the host along with `upstream.url`" } else { "" };
+            self.settings.set("lookup.url", url, comment);
         }
         let answers = first.json().zip(second.json());
         let template = answers.and_then(|(own, other)| reply_for(&own, &other, first.write.record().as_ref(), found));

@@ -88,7 +88,9 @@ impl Study<'_> {
             let id = self.id_of(made).unwrap_or_else(|| deleted.id.clone());
             match (index == 1, trial.recheck_as(head, &id).await) {
                 (true, LookupResult::Empty) => continue,
-                (true, _) => return Err(format!("{finding}, and only a 404 or 410 in JSON is sure to mean that")),
+                (true, _) => {
+                    return Err(format!("{finding}, and only a 404 or 410 with a JSON body is sure to mean that"));
+                }
                 (false, LookupResult::Found(_)) => {}
                 (false, _) => return Err("it misses a record that exists".into()),
             }

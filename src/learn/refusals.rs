@@ -80,6 +80,9 @@ impl Study<'_> {
             after @ (LookupResult::Empty | LookupResult::Taken(_)) => Some(after != before),
             _ => None,
         };
+        if has_written == Some(false) {
+            self.site.note_absent(&write);
+        }
         Some(Refusal { answer, has_written })
     }
 
