@@ -181,7 +181,7 @@ impl SampleField {
 
     /// If the field publishes the record, the JSON that makes a draft in its place.
     pub(super) fn draft_value(&self) -> Option<&'static str> {
-        let (name, text) = (self.name(), self.text.to_lowercase());
+        let (name, text) = (self.name(), self.text.trim().to_lowercase());
         let fits = |(names, texts, _): &&(&[&str], &[&str], _)| names.contains(&&*name) && texts.contains(&&*text);
         PUBLISHING.iter().find(fits).map(|(.., draft)| *draft)
     }

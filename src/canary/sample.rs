@@ -88,6 +88,10 @@ impl Sample {
             return Err(format!("with `{}` it may change the record of that id; take that field out", id.source));
         }
         let has_file = !self.request.get(&Source::FileName).is_empty();
+        if self.fields.is_empty() && self.aliases.is_empty() && !has_file {
+            let cause = if self.request.sent.is_empty() { "is empty" } else { "is neither JSON nor a form" };
+            return Err(format!("its body {cause}"));
+        }
         if self.title.is_none() && !has_file && !self.aliases.iter().any(|alias| takes_name(&alias.text)) {
             return Err("it has no text in which a canary could be recognised; add a title or a slug".into());
         }
@@ -291,6 +295,7 @@ mod tests {
             (Method::POST, "/a?id=12", &titled, "query.id"),
             (Method::POST, "/a", &json!({ "data": { "id": 12, "title": "Hi" } }), "body.data.id"),
             (Method::POST, "/a", &json!({ "vote": 1 }), "no text"),
+            (Method::POST, "/a", &json!("```json"), "neither JSON nor a form"),
         ] {
             assert!(sample(method, target, body).err().unwrap().contains(cause), "{target} {body}");
         }

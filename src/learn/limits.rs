@@ -21,7 +21,7 @@ impl Study<'_> {
         let in_body = self.namespace_fields().filter(|it| matches!(it.source, Source::Body(_)) && may_hide(it.name()));
         let condition = |source: &Source| {
             let texts = self.made.iter().map(|made| made.canary().text(source).unwrap_or_else(|| "none".into()));
-            let mut seen: Vec<_> = texts.map(|text| regex::escape(&text)).collect();
+            let mut seen: Vec<_> = texts.map(|text| regex::escape(text.trim())).collect();
             seen.dedup();
             json!({ "value": format!("{{{source}|'none'}}"), "matches": seen.join("|") })
         };

@@ -166,7 +166,7 @@ impl Study<'_> {
             alias.is_none_or(|alias| alias.source != field.source) && !field.is_secret() && !is_in_list && !is_item
         };
         let compare = |sent: &SampleField| {
-            let is_prose = sent.text.contains([' ', '<']) || Some(sent) == self.sample.title.as_ref();
+            let is_prose = sent.text.trim().contains([' ', '<']) || Some(sent) == self.sample.title.as_ref();
             let kinds = [("html", Compare::Html), ("text", Compare::Text), ("equals", Compare::Equal)];
             let mut namesakes: Vec<_> = leaves(&found[0]).into_iter().map(|(path, _)| path).collect();
             let depth = sent.container().steps().len().saturating_sub(home.steps().len()) + 1;

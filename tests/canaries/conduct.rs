@@ -88,22 +88,28 @@ async fn what_cannot_be_deleted_is_listed() {
 
 #[tokio::test]
 async fn an_address_that_shows_another_record_is_never_deleted() {
-    // The id in the answer is that of a job, and the other address is that of the record's parent.
-    let (mut job, mut last) = (0, json!(null));
-    let cms = Server::answering(move |request| match (&*request.method, request.path()) {
-        ("POST", _) => {
-            (job, last) = (job + 1, request.json()["story"]["headline"].clone());
-            Reply::json(201, json!({ "id": job })).header("Location", "/series/1")
-        }
-        (_, "/series/1") => Reply::json(200, json!({ "id": 1, "last_headline": last })),
-        (_, "/series/1/stories") => Reply::json(404, json!({})),
-        _ => Reply::json(200, json!({ "id": 1, "headline": "Old" })),
-    });
-    let mut sample = story();
-    sample.target = "/series/1/stories".into();
-    let learnt = Desk::new(&cms.url()).run(&["learn", "--settle", "1s"], &sample).await.assert_exit(0);
-    learnt.assert_mentions("(id 1): no address shows it by its id");
-    assert!(cms.writes().iter().all(|write| write.method == "POST"));
+    // The id in the answer is that of a job, and the Location is that of the record's parent.
+    for has_id in [true, false] {
+        let (mut job, mut last) = (0, json!(null));
+        let cms = Server::answering(move |request| match (&*request.method, request.path()) {
+            ("POST", _) => {
+                (job, last) = (job + 1, request.json()["story"]["headline"].clone());
+                if has_id {
+                    Reply::json(201, json!({ "id": job }))
+                } else {
+                    Reply::status(201).header("Location", "/series/1")
+                }
+            }
+            (_, "/series/1") => Reply::json(200, json!({ "id": 1, "last_headline": last })),
+            (_, "/series/1/stories") => Reply::json(404, json!({})),
+            _ => Reply::json(200, json!({ "id": 1, "headline": "Old" })),
+        });
+        let mut sample = story();
+        sample.target = "/series/1/stories".into();
+        let learnt = Desk::new(&cms.url()).run(&["learn", "--settle", "1s"], &sample).await.assert_exit(0);
+        learnt.assert_mentions(": no address shows it by its id");
+        assert!(cms.writes().iter().all(|write| write.method == "POST"));
+    }
 }
 
 #[tokio::test]
