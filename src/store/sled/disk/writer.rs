@@ -26,6 +26,8 @@ const BATCH_BYTES: usize = 4 << 20;
 /// waits for `GATHER_TIME` to let the next batch fill.
 const BUSY_BATCH: usize = 3;
 const GATHER_TIME: Duration = Duration::from_millis(2);
+/// Opening even a nearly empty store has failed with 9 MiB left.
+const ROOM_TO_OPEN: u64 = 16 << 20;
 const WARNING_INTERVAL: Duration = Duration::from_secs(600);
 const FIRST_REOPEN_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_REOPEN_PAUSE: Duration = Duration::from_secs(5);
@@ -147,8 +149,11 @@ impl Writer {
         let (database, directory) = self.database.as_ref().zip(self.directory.as_ref()).ok_or_else(closed)?;
         without_panic(|| compaction::replace_with_copy(database, &batch.writes, directory))
             .inspect_err(|_| drop(compaction::remove_copy(directory)))?;
-        // Readers keep the old snapshot until the copy is open.
         self.file_ids = directory.file_ids().ok().flatten().or(self.file_ids);
+        // Readers keep the old snapshot until the copy is open, unless opening it needs the room that the old file holds.
+        if Room::at(&self.path).is_ok_and(|room| room.free < ROOM_TO_OPEN.max(room.reserve() / 2)) {
+            self.show(Err(StoreError::Unavailable("the store is being rewritten".into())));
+        }
         self.drop_database();
         self.open().inspect(|()| tracing::info!("the store was rewritten, to give space back to its volume"))
     }
