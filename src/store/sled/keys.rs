@@ -17,6 +17,8 @@ use crate::{
 /// A long listing takes a new snapshot after this many records, so that old values do not stay in memory.
 const PAGE: usize = 256;
 
+const DELETIONS_WHEN_LOW: usize = 4;
+
 #[async_trait]
 impl KeyStore for SledStore {
     async fn get(&self, key: Key) -> Result<Option<KeyRecord>> {
@@ -82,12 +84,14 @@ impl KeyStore for SledStore {
         self.disk.read_blocking(read).await
     }
 
-    async fn expired(&self, limit: usize) -> Result<Vec<Key>> {
+    async fn expired(&self, mut limit: usize) -> Result<Vec<Key>> {
         if let Some(room) = Room::at(&self.path).ok().filter(|room| room.is_low()) {
             self.reclaim_space(room).await?;
             if !self.has_room_to_delete() {
                 return Ok(Vec::new());
             }
+            // A whole page of deletions can use up the room that a rewrite needs, and then no key would ever expire.
+            limit = limit.min(DELETIONS_WHEN_LOW);
         }
         let now = time_bytes(self.now());
         let soonest =
