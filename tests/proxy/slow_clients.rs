@@ -27,13 +27,15 @@ async fn finish_upload((mut connection, rest): (Connection, Vec<u8>)) {
 #[tokio::test]
 async fn an_upload_is_charged_for_what_has_arrived() {
     let (cms, gate) = limited("body: 2MB, buffered: 4MB").await;
-    // Two whole bodies must fit beside the rest, since a request may free its memory just after its answer is sent.
-    let size = 1_500_000;
+    // The CMS would echo each body. An answer is charged until it is written, which can overlap the next upload.
+    for _ in 0..5 {
+        cms.commit_next_write_then(Reply::json(201, json!({})));
+    }
     let mut uploads = Vec::new();
     for alias in ["a", "b", "c", "d"] {
-        uploads.push(begin_upload(&gate, text_of(size, alias), 70_000).await);
+        uploads.push(begin_upload(&gate, text_of(1_990_000, alias), 70_000).await);
     }
-    gate.send(text_of(size, "whole")).await.assert_outcome(201, "created");
+    gate.send(text_of(1_990_000, "whole")).await.assert_outcome(201, "created");
     for upload in uploads {
         finish_upload(upload).await;
     }
