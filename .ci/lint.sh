@@ -4,14 +4,15 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . .ci/lib/tools.sh
-need_conda linters actionlint=1.7 biome=2.4 cargo-deny=0.19 ruff shellcheck
+need_conda linters actionlint=1.7 biome=2.4 cargo-deny=0.19 mypy ruff shellcheck
 
 step "actionlint"
 actionlint .github/workflows/*.yml
 step "shellcheck"
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck -x
-step "ruff and biome"
+step "ruff, mypy and biome"
 git ls-files -z '*.py' | xargs -0 ruff check --no-cache
+mypy --strict --cache-dir /dev/null .ci/manual
 git ls-files -z '*.cjs' '*.mjs' | xargs -0 biome lint --error-on-warnings
 step "luacheck"
 need_apt lua-check
