@@ -42,7 +42,6 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show a flaky practice CMS without and then with the gate
     Demo(demo::Args),
     /// Run the gate in front of a CMS
     Serve(config_flags::ConfigFlags),
@@ -67,7 +66,9 @@ enum Command {
     /// Print the JSON Schema of the configuration
     Schema,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
     /// Back up, restore or check the store
     Store(store::Args),
 }

@@ -2,9 +2,14 @@
 
 mod cms;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
 
-use cms::{FAULT_HEADER, PracticeCms};
+use cms::FAULT_HEADER;
+pub use cms::PracticeCms;
 use http::{HeaderMap, HeaderValue, Method};
 use serde_json::{Value, json};
 
@@ -41,12 +46,7 @@ type PrintLine<'a> = &'a mut dyn FnMut(String);
 
 impl Demo {
     pub async fn start() -> Result<Self, String> {
-        let cms = PracticeCms::default();
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0")
-            .await
-            .map_err(|error| format!("cannot listen on loopback: {error}"))?;
-        let cms_address = listener.local_addr().map_err(|error| error.to_string())?;
-        tokio::spawn(axum::serve(listener, cms.router()).into_future());
+        let (cms, cms_address) = PracticeCms::start((Ipv4Addr::LOCALHOST, 0).into()).await?;
 
         let data = std::env::temp_dir().join(format!("oncegate-demo-{:016x}", fastrand::u64(..)));
         let overrides = [("upstream.url", format!("http://{cms_address}")), ("store.sled", data.display().to_string())];
