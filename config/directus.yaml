@@ -1,4 +1,4 @@
-# Directus 11: items of every collection through REST or GraphQL, and files. See docs/presets/directus.md.
+# Directus 11: items of every collection through REST or GraphQL, and files. See docs/presets/headless.md.
 
 upstream:
   url: http://127.0.0.1:8055 # your site

@@ -1,4 +1,4 @@
-# Payload 3: documents and uploads of every collection through REST. See docs/presets/payload.md.
+# Payload 3: documents and uploads of every collection through REST. See docs/presets/headless.md.
 
 upstream:
   url: http://127.0.0.1:3000 # your site

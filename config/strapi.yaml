@@ -1,4 +1,4 @@
-# Strapi 5: entries of every collection through REST or GraphQL, and uploads. See docs/presets/strapi.md.
+# Strapi 5: entries of every collection through REST or GraphQL, and uploads. See docs/presets/headless.md.
 
 upstream:
   url: http://127.0.0.1:1337 # your site

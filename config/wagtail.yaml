@@ -1,4 +1,4 @@
-# Wagtail 8: pages, images and documents through the API v3. See docs/presets/wagtail.md.
+# Wagtail 8: pages, images and documents through the API v3. See docs/presets/headless.md.
 
 upstream:
   url: http://127.0.0.1:8000 # your site
