@@ -9,21 +9,24 @@ use crate::{document::FieldPath, template::Template};
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
-    /// The list in the JSON body; by default the whole body.
+    /// The field of the JSON body that holds the list of items. By default it is the whole body.
     #[serde(default)]
     #[schemars(with = "Option<FieldPath>", !default)]
     pub items: FieldPath,
-    /// Each of `requests` has `path`, and may have `method` (by default POST), `headers` and `body`. Each of `records` is a body for the batch's own address, and the CMS makes all or none.
+    /// What the items are. With `requests`, each has a `path`, and may have a `method` (by default POST), `headers` and
+    /// a `body`. With `records`, each is a body for the batch's own address, and the CMS makes all of them or none.
     #[serde(default)]
     pub of: BatchOf,
-    /// The list of answers. For requests they are in order, each with `status`, `headers` and `body`, or null if it was not run.
+    /// The field of the CMS's answer that lists the items' answers. For `requests` they are in order. Each has
+    /// `status`, `headers` and `body`, or is null if the item was not run.
     pub answers: FieldPath,
-    /// What comes before an item's `path` in the address that the item would have alone.
+    /// The text to put before an item's `path`, to get the address that the item would have alone.
     pub prefix: Option<Template>,
-    /// The status of the CMS's answer to a batch.
+    /// The status with which the CMS answers a batch.
     #[serde(default = "default_status")]
     pub status: u16,
-    /// Batches that are all or nothing. If the gate refuses one of their items, it sends none.
+    /// Conditions under any of which a batch is all or nothing. If the gate refuses one item of such a batch, it sends
+    /// none.
     #[serde(default)]
     pub atomic_if: Vec<Condition>,
 }

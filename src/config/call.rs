@@ -26,25 +26,26 @@ pub struct Call {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Post {
-    /// The path and query, for a CMS that is asked by POST. The request must only read.
+    /// The path and query to send the POST to. The request must only read.
     post: Template,
-    /// The body as JSON. Each text in it is a template.
+    /// The body as JSON. Each string in it is a template.
     json: Option<Tree>,
-    /// Or the body as an XML-RPC call: `{ method, params }`.
+    /// Use this instead of `json` for an XML-RPC call, written as `{ method, params }`.
     xmlrpc: Option<Tree>,
-    /// Or, in `reply`, the field of a GraphQL query that has the type of the mutation's result.
+    /// Use this instead of `json` in `reply.get`, to fetch the record by a GraphQL query. The query's field must have
+    /// the same type as the mutation's result.
     graphql: Option<GraphqlField>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GraphqlField {
-    /// Its name.
+    /// The name of the query's field.
     field: Template,
-    /// Its arguments that are strings. One whose value is absent is left out.
+    /// The field's arguments that are strings. An argument is left out if its value is absent.
     #[serde(default)]
     strings: BTreeMap<String, Template>,
-    /// The same for those that are values of an enum.
+    /// The field's arguments that are values of an enum. An argument is left out if its value is absent.
     #[serde(default)]
     enums: BTreeMap<String, Template>,
 }

@@ -27,34 +27,39 @@ pub struct Expect {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Comparison {
-    /// The field has this value, or one of those in `or`.
+    /// The field has this value, or one of the values in `or`.
     equals: Option<Template>,
     /// The field contains this text.
     contains: Option<Template>,
-    /// The field has the same letters and digits, whatever the case, accents, punctuation and percent-encoding.
+    /// The field has the same letters and digits as this value. Case, accents, punctuation and percent-encoding do not
+    /// count.
     slug: Option<Template>,
-    /// The field has the same words, links and images, whatever other markup the CMS adds or removes.
+    /// The field has the same words, links and images as this value. Other markup, which the CMS may add or remove,
+    /// does not count.
     html: Option<Template>,
-    /// The field has the same words, whatever the markup, punctuation and letter case.
+    /// The field has the same words as this value. Markup, punctuation and letter case do not count.
     text: Option<Template>,
-    /// As `html`, also for an editor's JSON, and whatever the hosts of the links.
+    /// This compares as `html` does, but also reads an editor's JSON. The hosts of links do not count.
     content: Option<Template>,
-    /// The field is the name or address of a file with the words of this name, to which the CMS may have added.
+    /// The field is a file's name or address that has the words of this name. The CMS may have added to the name.
     file: Option<Template>,
-    /// The field is an object that agrees with this one from the body, in every member that both have. The field `"*"` is the whole record, and is compared at every depth.
+    /// The field is an object that agrees with this object from the body, in every member that both have. The field
+    /// `"*"` stands for the whole record, and is compared at every depth.
     members: Option<Template>,
-    /// For the field `"*"`: the record shows each of the object's members that is text or a number, with whatever value.
+    /// For the field `"*"`, the record has a field for each member of this object that is text or a number. The values
+    /// do not count.
     names: Option<Template>,
-    /// For the field `"*"`: members that are not compared, such as those that the CMS sets itself.
+    /// For the field `"*"`, these members are not compared. List those that the CMS sets itself.
     #[serde(default)]
     except: Vec<FieldPath>,
-    /// With `equals`: other values that will do, such as a later state of the record.
+    /// With `equals`, these values pass too, such as a later status of the record.
     #[serde(default)]
     or: Vec<String>,
-    /// Skips the check unless this value is present.
+    /// The check is skipped unless this value is present.
     #[serde(rename = "if")]
     condition: Option<Template>,
-    /// Skips the check for a record that has this field, which shows that the CMS has converted the value.
+    /// The check is skipped for a record that has this field. Name a field which shows that the CMS has converted the
+    /// value.
     unless: Option<FieldPath>,
 }
 

@@ -18,11 +18,11 @@ const BACKDATED_SECONDS: u64 = 30;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Jwt {
-    /// `ID:SECRET`, with the secret in hexadecimal. Without it, the gate signs nothing.
+    /// The signing key as `ID:SECRET`, with the secret in hexadecimal. Without it, the gate signs nothing.
     pub key: Option<Secret>,
-    /// The token's `aud`.
+    /// The token's `aud` claim.
     pub audience: Option<String>,
-    /// The word before the token in `Authorization`; by default `Bearer`.
+    /// The word before the token in the `Authorization` header. By default it is `Bearer`.
     pub scheme: Option<String>,
 }
 

@@ -20,66 +20,79 @@ pub const LOOKUP_TIMEOUT: HumanDuration = HumanDuration::seconds(15);
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lookup {
-    /// The path and query that show the record by its name, or a POST that does. Put no credential in the path: it is stored.
+    /// The path and query at which the CMS shows the record by its alias. Put no credential in it, because the gate
+    /// stores it.
     pub get: Option<Call>,
-    /// How to find a record whose name is missing or may be changed: by its content, among the newest.
+    /// Finds the record by its content, among the CMS's newest records. Use it where the alias is missing, or the CMS
+    /// may change it.
     pub newest: Option<Newest>,
-    /// A second request, for a record that a list shows only in part.
+    /// A second query that fetches the whole record, where a list shows only a part of it.
     pub details: Option<Details>,
-    /// How to tell that credentials see every record. If they do not, an empty lookup or recheck proves nothing.
+    /// A query that tells whether credentials may see every record. If they may not, an empty lookup or recheck proves
+    /// nothing.
     pub sees_all: Option<SeesAll>,
-    /// The gate's own credentials. With them, `unknown` keys are also looked up in the background.
+    /// Headers with the gate's own credentials. With them, the gate also looks up `unknown` keys in the background.
     #[serde(default)]
     pub headers: BTreeMap<String, Template>,
-    /// Where the list or the record sits in the answer; by default the whole body.
+    /// The field of the lookup's answer that holds the list or the record, such as `data`. By default it is the whole
+    /// body.
     pub records: Option<FieldPath>,
-    /// Fields that make a record this key's. By default the stamp's field, or else the field that `alias` names.
+    /// Checks that pick this key's record out of the lookup's answer. By default the gate checks the stamp's field, or
+    /// else the field that `alias` names.
     #[serde(default, rename = "match")]
     pub matches: Expectations,
-    /// Fields that make it ours, and whole. Those that the request did not supply are skipped.
+    /// Checks that the record found is the one that this request made, and is complete. A check is skipped if the
+    /// request did not supply its value.
     #[serde(default)]
     pub verify: Expectations,
-    /// The record's URL.
+    /// Where the record found has its URL.
     #[serde(default = "default_url")]
     pub url: Template,
-    /// The record's id.
+    /// Where the record found has its id.
     #[serde(default = "default_id")]
     pub id: Template,
-    /// A recovered answer: 201 with `{"url": ...}`, the found record, or the lookup's body with only that record; or a template.
+    /// What the client gets once the lookup has found the record. The default, `url`, is a 201 with `{"url": ...}`.
+    /// With `record` the body is the record, and with `body` it is the lookup's answer cut down to that record. For any
+    /// other shape, give a map with `json`, `xmlrpc` or `get`.
     #[serde(default)]
     pub reply: LookupReply,
-    /// Look before a first create, so that content older than the gate is not created again.
+    /// Also runs the lookup before a key's first send, so that a record older than the gate is not created again.
     #[serde(default = "yes")]
     pub before_create: bool,
-    /// What `before_create` asks instead, where `get` finds only records that the gate has stamped.
+    /// The query that `before_create` uses instead, if `lookup.get` finds only records that the gate has stamped.
     pub existing: Option<Existing>,
-    /// Statuses that mean there is no such record, such as `[404]`.
+    /// The statuses with which the CMS says that there is no such record, such as `[404]`.
     #[serde(default)]
     pub absent_status: Vec<Status>,
-    /// Whose empty lookup counts: only the sender's, or anyone's where all valid credentials see all records.
+    /// Whose credentials must get the empty lookup. With `same_caller`, they must be those of the request's sender. Use
+    /// `any_caller` only if all valid credentials see all records.
     #[serde(default)]
     pub absent_for: AbsentFor,
-    /// A header that counts the results. If it is above zero, an empty list hides something.
+    /// A header in which the CMS counts the results. If the count is above zero, an empty list is hiding something.
     pub total_header: Option<String>,
-    /// Paths that must show nothing either, such as another kind of record that could own the alias.
+    /// More paths that must show nothing, such as that of another kind of record that could own the alias.
     #[serde(default)]
     pub also_absent: Vec<Template>,
-    /// The aliases that the CMS stores unchanged; by default all. For others, an empty lookup proves nothing.
+    /// A regular expression for the aliases that the CMS stores unchanged. For any other alias, an empty lookup proves
+    /// nothing. By default every alias counts as unchanged.
     pub stable_alias: Option<Regex>,
-    /// What else must hold for the CMS to keep the alias and show the record by it.
+    /// Conditions that must all hold too, for the CMS to keep the alias and show the record by it.
     #[serde(default)]
     pub stable_if: Vec<Condition>,
-    /// Requests whose alias the CMS changes or drops although it fits `stable_alias`.
+    /// Conditions under any of which the CMS changes or drops the alias, although it fits `stable_alias`.
     #[serde(default)]
     pub unstable_if: Vec<Condition>,
-    /// The requests whose records `get` and `newest` are known to show; by default all. For others, finding nothing proves nothing.
+    /// Conditions that must all hold for `lookup.get` and `lookup.newest` to show a request's record. For other
+    /// requests, an empty lookup proves nothing. By default every record counts as shown.
     #[serde(default)]
     pub shown_if: Vec<Condition>,
-    /// The longest that the CMS can go on working on a request, or take to show its record; by default `upstream.settle`.
+    /// The longest that the CMS can go on working on a request, or take to show its record. By default it is
+    /// `upstream.settle`.
     pub settle: Option<HumanDuration>,
-    /// After an empty lookup and `settle`: `hold` for an operator, or `resend`. By default `resend` if the route stamps.
+    /// What to do when the lookup is still empty after `settle`. `hold` leaves the key for an operator, and `resend`
+    /// sends the request again. The default is `resend` if the route has a `stamp`, and otherwise `hold`.
     pub on_absent: Option<OnAbsent>,
-    /// How long to wait for the lookup's answer, within `upstream.timeout`.
+    /// How long the gate waits for a lookup's answer. It never waits longer than `upstream.timeout`.
     #[serde(default = "default_timeout")]
     pub timeout: HumanDuration,
 }
@@ -87,12 +100,12 @@ pub struct Lookup {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Existing {
-    /// As in `lookup`.
+    /// The path and query at which the CMS shows the record by its alias.
     pub get: Call,
-    /// As in `lookup`. By default the field that `alias` names.
+    /// Checks that pick this key's record out of the answer. By default the gate checks the field that `alias` names.
     #[serde(default, rename = "match")]
     pub matches: Expectations,
-    /// As in `lookup`.
+    /// Checks that the record found has this request's content, as in `lookup.verify`.
     #[serde(default)]
     pub verify: Expectations,
 }
@@ -100,19 +113,24 @@ pub struct Existing {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Newest {
-    /// Lists the records, highest id first, by `{page}` or `{offset}`. `records` and `total_header` are those of `lookup`.
+    /// The path and query that list the records, highest id first. It must use `{page}` or `{offset}`. The gate reads
+    /// the answer with `lookup.records` and `lookup.total_header`.
     pub get: Call,
-    /// The content that makes a newer record ours. One that has only a part of it holds the key. Absent values are skipped.
+    /// Checks on the content that show a new record to be this request's. If a record passes only some, the key stays
+    /// `unknown`. A check is skipped if the request lacks its value.
     #[serde(rename = "match")]
     pub matches: Expectations,
-    /// As in `lookup`.
+    /// Checks that the record found is complete, as in `lookup.verify`.
     #[serde(default)]
     pub verify: Expectations,
-    /// The value that the list is sorted by, if that is not the id. It must count up, as a time of creation does.
+    /// The value that the list is sorted by, if that is not the id. It must rise with each new record, as a time of
+    /// creation does.
     pub order: Option<Template>,
-    /// The field in which the CMS takes an id from its client. If the ids are UUIDs, the gate puts one there, and asks `details` for it.
+    /// The field in which the CMS lets a client choose the record's id. If the ids are UUIDs, the gate puts one there,
+    /// and asks `lookup.details` for it.
     pub id_field: Option<FieldPath>,
-    /// If the CMS has no such list, the request is forwarded unguarded. It is for a route that also takes unknown endpoints.
+    /// Forwards the request unguarded if the CMS has no such list. Use it on a route that also matches endpoints which
+    /// you do not know.
     #[serde(default)]
     pub pass_if_missing: bool,
 }
@@ -120,20 +138,20 @@ pub struct Newest {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SeesAll {
-    /// Shows what the credentials may do.
+    /// The path and query that show what the credentials may do.
     pub get: Call,
-    /// The field of its answer that is about this collection, such as `"rights.{path.collection}.read"`.
+    /// The field of that answer that is about this collection, such as `"rights.{path.collection}.read"`.
     pub field: Template,
-    /// A regular expression for the whole of that field.
+    /// A regular expression that the whole field fits if the credentials see every record.
     pub matches: Regex,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Details {
-    /// Shows the whole record by its `{id}`.
+    /// The path and query that show the whole record by its `{id}`.
     pub get: Call,
-    /// Where the record sits in the answer; by default the whole body.
+    /// The field of that answer that holds the record. By default it is the whole body.
     pub record: Option<FieldPath>,
 }
 
@@ -162,15 +180,16 @@ pub enum ReplyShape {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ReplyTemplate {
-    /// The status of the CMS's answer to a create; by default 201, or 200 for XML-RPC.
+    /// The status with which the CMS answers a create. By default it is 201, or 200 for XML-RPC.
     status: Option<u16>,
-    /// The body as JSON, in which `"{found}"` is the whole record and `"{found.FIELD}"` a part of it.
+    /// The response's body as JSON. In it, `"{found}"` is the whole record, and `"{found.FIELD}"` is one field of it.
     json: Option<Tree>,
-    /// Or the same as the result of an XML-RPC call.
+    /// The same as `json`, but written as the result of an XML-RPC call.
     xmlrpc: Option<Tree>,
-    /// Shows the record by its `{id}` as the caller wants it: with its `view` parameters, or its GraphQL selection. Without `json`, its answer is the body.
+    /// The path and query that fetch the record by its `{id}`. The gate adds the caller's `view` parameters or GraphQL
+    /// selection. Without `json`, the answer becomes the response's body.
     get: Option<Call>,
-    /// Where the record sits in that answer; by default the whole body.
+    /// The field of the answer to `reply.get` that holds the record. By default it is the whole body.
     record: Option<FieldPath>,
 }
 
@@ -208,23 +227,23 @@ impl TryFrom<TextOrMap<ReplyShape, ReplyTemplate>> for LookupReply {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Condition {
-    /// A value from the request.
+    /// A value from the request, such as `"{body.status}"`.
     pub value: Template,
-    /// A regular expression for the whole of it.
+    /// A regular expression that the whole value must fit.
     pub matches: Regex,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stamp {
-    /// The field that gets the stamp.
+    /// The field of the request that gets the stamp.
     pub field: FieldPath,
-    /// Where that field is.
+    /// Whether that field is in the request's body or in its query.
     #[serde(default, rename = "in")]
     pub place: StampPlace,
-    /// Set when the field is absent.
+    /// The stamp, such as `"{key}"`, which the gate sets if the request lacks the field.
     pub value: Option<Template>,
-    /// Added to the end of the field's text.
+    /// Use this instead of `value` to add the stamp to the end of the field's text.
     pub append: Option<Template>,
 }
 
@@ -239,16 +258,18 @@ pub enum StampPlace {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Recheck {
-    /// The path and query that show the record by its `{id}`, or a POST that does.
+    /// The path and query at which the CMS shows the record by its `{id}`.
     pub get: Call,
-    /// Statuses that, with a JSON answer, mean the record is gone.
+    /// The statuses that mean that the record is gone. They count only if the answer is JSON.
     #[serde(default = "default_gone_status")]
     pub gone_status: Vec<Status>,
-    /// Fields that mean the record is gone, such as `{status: trash}`, or a list of which any does.
+    /// Checks that a deleted record passes, such as `{status: trash}`. If you give a list of such maps, any one of them
+    /// is enough.
     #[serde(default)]
     #[schemars(with = "OneOrMany<Expectations>")]
     pub gone_if: Vec<Expectations>,
-    /// How long after it was last confirmed a record is taken to exist, unless a DELETE of it has passed.
+    /// How long after it last saw the record the gate assumes that it still exists. A DELETE of the record through the
+    /// gate ends this time early.
     #[serde(default = "default_after")]
     pub after: HumanDuration,
 }

@@ -10,17 +10,17 @@ use super::{HumanDuration, Url, ca_file_problem, scalars::text_setting, validato
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Notify {
-    /// Where messages are posted, such as a chat tool's incoming webhook. It is never logged.
+    /// The URL that messages are posted to, such as a chat tool's incoming webhook. It is never logged.
     pub url: SecretUrl,
-    /// How long a key may be unknown before it is reported.
+    /// How long a key may stay `unknown` before the gate reports it.
     #[serde(default = "default_after")]
     pub after: HumanDuration,
-    /// The least time between two messages about a problem that goes on.
+    /// The shortest time between two messages about a problem that goes on.
     #[serde(default = "default_repeat")]
     pub repeat: HumanDuration,
-    /// Where people reach the console, for links. By default `admin.listen`.
+    /// The URL where people reach the console, for the links in messages. By default the links use `admin.listen`.
     pub console: Option<Url>,
-    /// PEM certificates to trust for `url`, instead of the system's.
+    /// A file of PEM certificates to trust for `notify.url`, instead of the system's.
     pub ca_file: Option<PathBuf>,
 }
 

@@ -17,65 +17,84 @@ pub const KEYED_ROUTE: &str = "idempotency-key";
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Once {
-    /// What the alias is unique within. It may be absent from a request, or a literal.
+    /// What the alias is unique within, such as a site or a locale. It may be fixed text, and a request may lack it.
     pub namespace: Option<Template>,
-    /// Values of `namespace` that mean the same as none, such as a parent of 0.
+    /// Values of `namespace` that mean the same as having none, such as a parent of 0.
     pub no_namespace: Vec<String>,
-    /// What names the record. When it is missing, an `Idempotency-Key` header stands in.
+    /// The value that names the record, such as its slug. If a request lacks it, its `Idempotency-Key` header is used
+    /// instead.
     pub alias: Template,
-    /// What people know the record by, such as `"{body.title}"`. It is stored with the key and logged, and decides nothing.
+    /// The text by which an operator knows a key, such as `"{body.title}"`. It is stored with the key and logged, and
+    /// decides nothing.
     pub label: Option<Template>,
-    /// Letter case does not count in namespace and alias.
+    /// Ignores letter case in the namespace and the alias.
     pub fold_case: bool,
-    /// `pass` forwards a request without a key unguarded, and counts it. With `content`, it repeats only the same user's identical request whose answer never reached a client.
+    /// What to do with a request that has no alias and no `Idempotency-Key`. `reject` refuses it. `pass` forwards it
+    /// unguarded, and counts it. With `content`, it is a repeat only if the same user sent an identical request whose
+    /// answer never reached a client.
     pub on_missing_key: OnMissingKey,
-    /// What a repeat with another fingerprint gets: the stored result, or `payload_mismatch`.
+    /// What a request gets if it has a known key but another fingerprint. `replay` gives it the stored result, and
+    /// `reject` the error `payload_mismatch`.
     pub on_mismatch: OnMismatch,
-    /// Left out of the fingerprint, such as `body.sent_at` or `query.nonce`.
+    /// Fields and query parameters to leave out of the fingerprint, such as `body.sent_at` or `query.nonce`.
     #[serde(deserialize_with = "read_sources")]
     pub ignore: Vec<Source>,
-    /// Parameters that only choose what the answer shows, such as `query.fields`. A repeat with other values is answered by `lookup.reply`.
+    /// Query parameters that only choose what the answer shows, such as `query.fields`. They stay out of the
+    /// fingerprint, and a repeat with other values gets its response from `lookup.reply`.
     #[serde(deserialize_with = "read_sources")]
     pub view: Vec<Source>,
-    /// Dates that a client may set to the time of each attempt. A request whose date has moved with the clock is a repeat.
+    /// Date fields that a client may set to the current time in each attempt. A request is still a repeat if such a
+    /// date has moved with the clock.
     #[serde(deserialize_with = "read_sources")]
     pub attempt_time: Vec<Source>,
-    /// How long a duplicate waits for the first request.
+    /// How long a repeat waits for the first request to finish.
     pub wait: HumanDuration,
-    /// How long a key is kept.
+    /// How long the gate remembers a key.
     pub retention: Retention,
-    /// Ends a key before `retention` does, once its answer has reached a client: at once (`answered`), or when the record has also `changed`. By default `changed` for a key that is made of `{fingerprint}`, and otherwise `never`.
+    /// Frees a key before `retention` does, once its answer has reached a client. `answered` frees it at once, and
+    /// `changed` when the record has also changed. The default is `changed` for a key that is made of `{fingerprint}`,
+    /// and otherwise `never`.
     pub ends: Option<KeyEnds>,
-    /// The record's URL; by default `{response.url|response.link|response.header.location}`. If you set it, an answer without it is no success.
+    /// Where the answer has the record's URL. By default it is `{response.url|response.link|response.header.location}`.
+    /// If you set this, an answer without a URL is not a success.
     pub url: Option<Template>,
-    /// The record's id, for `recheck`.
+    /// Where the answer has the record's id, which `recheck` asks for.
     pub id: Template,
-    /// Answers that mean the record was made; by default `2xx`, except a 200 in HTML.
+    /// The answers that mean that the record was made. By default any `2xx` does, except a 200 in HTML.
     pub created: Option<Vec<AnswerRule>>,
-    /// Answers that mean nothing was made; by default `[4xx, 301, 307, 308]`. If `created` fits too, the more precise entry decides.
+    /// The answers that mean that nothing was made. By default they are `[4xx, 301, 307, 308]`. If an answer also fits
+    /// `created`, the more precise entry decides.
     pub not_applied: Vec<AnswerRule>,
-    /// Fields of the answer that must show that the write is whole.
+    /// Checks that the answer must pass, to show that the CMS saved the whole record.
     pub confirm: Expectations,
-    /// The CMS itself ignores a repeat, so an `unknown` key may be resent.
+    /// Says that the CMS itself ignores a repeat, so the gate may send the request of an `unknown` key again.
     pub destination_deduplicates: bool,
-    /// `http500` makes every failure a 500 with `{"error": cause}`, and `xmlrpc` makes the gate's own a fault. `json` labels them `application/json`, and `graphql`, the default for a GraphQL route, also adds `errors`.
+    /// The format of errors. `problem` is `application/problem+json`, and `json` labels that `application/json`.
+    /// `graphql`, the default on a GraphQL route, does so too and adds `errors`. `xmlrpc` makes the gate's own errors
+    /// faults. `http500` makes every failure a 500 with `{"error": cause}`.
     pub errors: ErrorStyle,
-    /// More members for the gate's own errors, so that the CMS's clients can show them, such as `{ message: "{error.detail}" }`.
+    /// More members for the gate's own errors, so that the CMS's clients can show them. An example is
+    /// `{ message: "{error.detail}" }`.
     pub error_fields: Option<Tree>,
-    /// Fields of the body that hold credentials. They identify the caller, stay out of the fingerprint, and are never stored.
+    /// The fields of the body that hold credentials. They identify the caller, stay out of the fingerprint, and are
+    /// never stored.
     #[serde(deserialize_with = "read_sources")]
     pub credentials: Vec<Source>,
-    /// The user's name, such as `"{basic.user}"`. An empty lookup with any credentials of the sender's user then counts.
+    /// Where the request has the user's name, such as `"{basic.user}"`. An empty lookup then counts with any
+    /// credentials of the user who sent the request.
     pub user: Option<Template>,
-    /// The headers that identify a caller, instead of those whose names mark them as credentials. `[]` trusts every caller.
+    /// The headers that identify a caller. By default they are those whose names mark them as credentials. With `[]`,
+    /// the gate trusts every caller.
     pub caller_headers: Option<Vec<String>>,
-    /// How to ask the CMS whether it has the record.
+    /// How to ask the CMS whether it has the record. Without a lookup, a key whose answer was lost waits for an
+    /// operator.
     pub lookup: Option<Lookup>,
-    /// A mark that the gate puts into the request, for the lookup to find.
+    /// A value that the gate puts into the request, so that the lookup can find the record by it.
     pub stamp: Option<Stamp>,
-    /// How to notice that the record was deleted, so that it can be created again.
+    /// How to notice that the record was deleted, so that the same request can create it again.
     pub recheck: Option<Recheck>,
-    /// Tries `lookup` and `recheck` on records that were just created. If they miss one, the route holds its keys.
+    /// Tries `lookup` and `recheck` on records that were just created. If they miss one, the route resends nothing and
+    /// frees no key.
     pub audit: bool,
 }
 
@@ -154,23 +173,25 @@ impl Default for Once {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct IdempotencyKey {
-    /// On a `once` route, it also makes the header bind besides the alias. The presets turn it on.
+    /// Turns this guard on, as the presets do. The header then also counts on `once` routes, where the same
+    /// `Idempotency-Key` with another alias is refused.
     pub enabled: bool,
-    /// How long a key is kept.
+    /// How long the gate remembers a key.
     pub retention: Retention,
-    /// As on a `once` route.
+    /// The text by which an operator knows a key. It is stored with the key and logged.
     pub label: Option<Template>,
-    /// As on a `once` route.
+    /// How long a repeat waits for the first request to finish.
     pub wait: HumanDuration,
-    /// As on a `once` route.
+    /// The answers that mean that the write was done. By default any `2xx` does, except a 200 in HTML.
     pub created: Option<Vec<AnswerRule>>,
-    /// As on a `once` route.
+    /// The answers that mean that nothing was written. By default they are `[4xx, 301, 307, 308]`.
     pub not_applied: Vec<AnswerRule>,
-    /// As on a `once` route. With `json`, this and `error_fields` also shape the errors of requests that have no route.
+    /// The format of errors, as in `once.errors`. With `json`, this setting and `error_fields` also shape the errors of
+    /// requests that have no route.
     pub errors: ErrorStyle,
-    /// As on a `once` route. It also serves for errors about a whole batch.
+    /// More members for the gate's own errors, as in `once.error_fields`. They also go into errors about a whole batch.
     pub error_fields: Option<Tree>,
-    /// As on a `once` route.
+    /// The headers that identify a caller, as in `once.caller_headers`.
     pub caller_headers: Option<Vec<String>>,
 }
 

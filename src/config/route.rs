@@ -29,39 +29,42 @@ pub enum ActionSettings {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenRoute {
-    /// Shown in logs and metrics, and part of every key.
+    /// The route's name in logs and metrics. It is also part of every key, so add `renamed_from` if you change it.
     name: String,
-    /// The name that the route's keys were first stored under. Keep it for as long as those keys matter.
+    /// The name that the route had when its keys were first stored. Keep this setting for as long as those keys matter.
     renamed_from: Option<String>,
-    /// Routes, or `idempotency-key`, that used to take some of this route's requests. It goes before them, and a repeat still meets its key there.
+    /// The routes (or `idempotency-key`) that used to take some of this route's requests. The gate tries this route
+    /// before them, but a repeat that has a key on an old route still goes there.
     #[serde(default)]
     #[schemars(with = "OneOrMany<String>")]
     takes_over: Vec<String>,
     // `shorthands` takes these three out before a route is read. They are here for the schema and the error messages.
-    /// Repeats the route for each item of this list, with the item in place of `${each}`, or a member of it in place of `${each.NAME}`.
+    /// Makes one copy of the route for each item of this list. In each copy, `${each}` stands for the item, and
+    /// `${each.NAME}` for a member of it.
     #[serde(rename = "for_each")]
     #[schemars(with = "Option<serde_json::Value>")]
     _for_each: Option<IgnoredAny>,
-    /// With `for_each` and nothing else: several routes to repeat together.
+    /// Several routes for `for_each` to copy together. The entry then has only `for_each` and `routes`.
     #[serde(rename = "routes")]
     #[schemars(with = "Option<Vec<WrittenRoute>>")]
     _routes: Option<IgnoredAny>,
-    /// The name of a route above, or of the preset's, whose settings this route starts from.
+    /// The name of a route above, or of one in the preset. This route starts as a copy of its settings.
     #[serde(rename = "extends")]
     _extends: Option<String>,
-    /// One rule, or a list of which any may match. Without it, a route changes the earlier one of its name.
+    /// The requests that the route takes: one rule, or a list of rules of which any may match. An entry without `match`
+    /// changes the earlier route that has its name.
     #[serde(rename = "match")]
     #[schemars(with = "OneOrMany<Rule>")]
     rules: Vec<Rule>,
-    /// Lets one request through for each key.
+    /// Lets one request through for each key, and gives its result to every repeat.
     once: Option<Box<Once>>,
-    /// Repeats requests that are harmless to repeat.
+    /// Retries requests that are harmless to repeat.
     retry: Option<Retry>,
-    /// Verifies and stores webhooks, and delivers them in order.
+    /// Verifies and stores webhooks, and delivers them to your handler in order.
     webhook: Option<Box<Webhook>>,
-    /// Takes a list of requests apart, and guards each as if it had come alone.
+    /// Takes a list of requests apart, and guards each one as if it had come alone.
     batch: Option<Batch>,
-    /// Forwards the request unguarded, even with an `Idempotency-Key`. It is for reads that are sent by POST.
+    /// Forwards the request unguarded, even if it has an `Idempotency-Key`. Use it for reads that are sent by POST.
     #[serde(default)]
     pass: bool,
 }
@@ -69,11 +72,11 @@ struct WrittenRoute {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retry {
-    /// Sends in all, the first included.
+    /// The most times that the gate sends a request, counting the first.
     pub attempts: u32,
-    /// The delay before the first repeat. It doubles each time, with jitter.
+    /// The delay before the first retry. It doubles each time, with some random variation.
     pub backoff: HumanDuration,
-    /// The longest delay. An answer whose `Retry-After` asks for more goes to the client.
+    /// The longest delay. If an answer's `Retry-After` asks for more, the gate gives that answer to the client.
     pub max_backoff: HumanDuration,
 }
 

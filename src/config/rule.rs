@@ -11,35 +11,39 @@ use crate::template::Choice;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// One method or a list.
+    /// The HTTP method, or a list of methods.
     #[schemars(with = "OneOrMany<Method>")]
     pub method: Vec<Method>,
-    /// One path, or a list of which the first that fits counts. `{name}` captures one segment and `{*name}` the rest;
-    /// `{_}` takes one and keeps it out of the key. May be left out if `query` is given.
+    /// The path, or a list of paths of which the first that fits is used. `{name}` captures one segment, and `{*name}`
+    /// the rest of the path. `{_}` takes one segment and keeps it out of the key. A rule with `query` needs no path.
     #[serde(default)]
     #[schemars(with = "Option<OneOrMany<PathPattern>>")]
     pub path: Vec<PathPattern>,
-    /// Regular expressions that captures must fit, once they are in lower case.
+    /// A regular expression for each capture that you want to restrict. The captured text is put in lower case first.
     #[serde(default)]
     pub captures: BTreeMap<String, Regex>,
-    /// The host name, without a port.
+    /// The host name that the request must have, without a port.
     pub host: Option<Host>,
-    /// Parameters that must have these values. A value that starts with `/` is compared as a path, and may have captures.
+    /// Query parameters, each with the value that it must have. A value that starts with `/` is compared as a path, and
+    /// may have captures.
     #[serde(default)]
     pub query: BTreeMap<String, String>,
-    /// Values that must all be present, such as `body.originRevision`; `a|b` asks for either.
+    /// Values that the request must all have, such as `body.originRevision`. `a|b` asks for either of two.
     #[serde(default)]
     pub has: Vec<Choice>,
-    /// Values that must all be absent.
+    /// Values of which the request must have none.
     #[serde(default)]
     pub lacks: Vec<Choice>,
-    /// Values that must all fit their expressions, such as the method of an XML-RPC call. A body that cannot be read does not.
+    /// Conditions that must all hold, such as one on the method of an XML-RPC call. A body that cannot be read meets no
+    /// condition.
     #[serde(default, rename = "where")]
     #[schemars(with = "OneOrMany<Condition>")]
     pub conditions: Vec<Condition>,
-    /// The field of a GraphQL mutation, such as `createArticle`, as a regular expression. A group `(?<name>...)` is a capture.
+    /// A regular expression for the field of a GraphQL mutation, such as `createArticle`. A group `(?<name>...)` in it
+    /// is a capture.
     pub graphql: Option<Regex>,
-    /// The CMS obeys `_method` and `X-HTTP-Method-Override`, so with one of them the real method does not count.
+    /// Says that the CMS obeys `_method` and `X-HTTP-Method-Override`. If a request has one of them, its real method
+    /// then does not count.
     #[serde(default)]
     pub obeys_override: bool,
 }

@@ -10,46 +10,48 @@ use super::{Address, HumanDuration, IdempotencyKey, Jwt, Notify, Route, RouteSet
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// Where clients connect.
+    /// The address where clients connect to the gate.
     #[serde(default = "default_listen")]
     pub listen: Address,
-    /// Makes `listen` speak HTTPS. SIGHUP reads the files again.
+    /// Makes `listen` speak HTTPS. On SIGHUP the gate reads the two files again.
     pub tls: Option<Tls>,
-    /// `/metrics`, `/healthz` and `/readyz`.
+    /// The port that serves `/metrics`, `/healthz` and `/readyz`.
     #[serde(default)]
     pub metrics: MetricsSettings,
-    /// The admin API and the console.
+    /// The port that serves the admin API and the web console.
     #[serde(default)]
     pub admin: AdminSettings,
-    /// The CMS.
+    /// The CMS that the gate stands in front of.
     pub upstream: UpstreamSettings,
-    /// Where keys and webhook events are kept.
+    /// Where the gate keeps its keys and webhook events.
     #[serde(default)]
     pub store: StoreSettings,
-    /// Bounds on what a client can make the gate hold.
+    /// Bounds on the memory, time and connections that clients can take.
     #[serde(default)]
     pub limits: Limits,
-    /// `observe` forwards everything, and counts what would have been stopped.
+    /// With `observe`, the gate forwards every request, and only counts those that it would have stopped.
     #[serde(default)]
     pub mode: Mode,
-    /// Worker threads. The default follows the CPU quota.
+    /// The number of worker threads. By default it follows the CPU quota.
     pub threads: Option<NonZeroUsize>,
-    /// What is logged.
+    /// Which requests get a line in the log.
     #[serde(default)]
     pub log: LogSettings,
-    /// Posts a message when something needs a person, such as a key that stays unknown.
+    /// Makes the gate post a message when something needs a person, such as a key that stays `unknown`.
     pub notify: Option<Notify>,
-    /// Guards writes that carry an `Idempotency-Key` header and match no route.
+    /// Guards the writes that carry an `Idempotency-Key` header and match no route.
     #[serde(default)]
     pub idempotency_key: IdempotencyKey,
-    /// Appends a built-in set of routes. A route of your own with the name of one of them replaces it, or without `match` adjusts it.
+    /// Adds the built-in routes for a CMS after your own. A route of yours with the name of a built-in one replaces it,
+    /// or only changes it if yours has no `match`.
     pub preset: Option<String>,
-    /// The endpoint's path, for a preset that cannot know it (`blogent`).
+    /// The path of the CMS's endpoint, for a preset that cannot know it (`blogent`).
     pub preset_path: Option<String>,
-    /// The first match wins. Other requests are streamed through untouched.
+    /// The list of routes. The first route that matches takes a request. A request that matches none is streamed
+    /// through untouched.
     #[serde(default, rename = "routes")]
     pub(super) route_settings: Vec<RouteSettings>,
-    /// Routes that were removed on purpose, although the store still holds their keys.
+    /// The names of routes that you removed on purpose, although the store still holds their keys.
     #[serde(default)]
     pub retired_routes: Vec<String>,
     /// The routes, compiled from `route_settings`.
@@ -67,7 +69,7 @@ fn default_listen() -> Address {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MetricsSettings {
-    /// Where Prometheus and probes connect.
+    /// The address where Prometheus and health probes connect.
     pub listen: Address,
 }
 
@@ -80,9 +82,9 @@ impl Default for MetricsSettings {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdminSettings {
-    /// Where operators connect.
+    /// The address where operators connect.
     pub listen: Address,
-    /// The bearer token. Required unless `listen` is a loopback address.
+    /// The bearer token that operators must send. It is required unless `admin.listen` is a loopback address.
     pub token: Option<Secret>,
     /// Makes the admin port speak HTTPS.
     pub tls: Option<Tls>,
@@ -97,22 +99,24 @@ impl Default for AdminSettings {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpstreamSettings {
-    /// Scheme, host and port, without a path.
+    /// The CMS's scheme, host and port, without a path.
     pub url: Url,
-    /// How long the gate listens for an answer.
+    /// How long the gate waits for the CMS's answer.
     #[serde(default = "default_timeout")]
     pub timeout: HumanDuration,
-    /// The longest that the CMS can go on working on a request, or take to show its record. It is the default of every `lookup.settle`.
+    /// The longest that the CMS can go on working on a request, or take to show its record. It is the default of every
+    /// route's `lookup.settle`.
     #[serde(default = "default_settle")]
     pub settle: HumanDuration,
-    /// The query parameter that gets a random value in lookups, so that no cache can answer them. `null` adds none.
+    /// The name of a query parameter that gets a random value in each lookup, so that no cache can answer the lookup.
+    /// With `null`, the gate adds no parameter.
     #[serde(default = "default_cache_buster")]
     pub cache_buster: Option<String>,
-    /// The Host header to send. By default the client's, or an https upstream's own.
+    /// The `Host` header to send to the CMS. By default it is the client's, or the CMS's own host if `url` is https.
     pub host: Option<String>,
-    /// PEM certificates to trust instead of the system's.
+    /// A file of PEM certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,
-    /// Lets the gate sign tokens, which are then its own credentials in every lookup.
+    /// Lets the gate sign JSON Web Tokens, which it then uses as its own credentials in every lookup.
     #[serde(default)]
     pub jwt: Jwt,
 }
@@ -146,15 +150,18 @@ impl UpstreamSettings {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreSettings {
-    /// The directory of a store for one gate. `./oncegate-data` unless `postgres` or `redis` is set.
+    /// The directory of an embedded store, which serves one gate. By default it is `./oncegate-data`, unless `postgres`
+    /// or `redis` is set.
     pub sled: Option<PathBuf>,
     /// The URL of a PostgreSQL database that several gates can share.
     pub postgres: Option<Secret>,
     /// The URL of a Redis or Valkey server that several gates can share.
     pub redis: Option<Secret>,
-    /// With `redis`: uses a server that may evict keys, acknowledges writes before it syncs them, or hides its settings. What it loses can be created twice, or never delivered.
+    /// Lets the gate use a Redis server that may evict keys, confirms writes before they are on disk, or hides its
+    /// settings. If that server loses data, a record can be created twice, or a webhook never be delivered.
     pub accept_data_loss: bool,
-    /// With `postgres` or `redis`: how long a silent gate's claims stand before they turn `unknown`.
+    /// How long a gate on `postgres` or `redis` may give no sign of life. After that, the keys of the requests that it
+    /// was sending become `unknown`.
     pub lease: HumanDuration,
 }
 
@@ -167,27 +174,31 @@ impl Default for StoreSettings {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// The largest guarded body, before and after decompression.
+    /// The largest body of a guarded request, both before and after decompression.
     pub body: Size,
-    /// The largest guarded upload: a multipart form or a raw file. Above `body` it is spooled to the directory in `TMPDIR`.
+    /// The largest guarded upload, which is a multipart form or a raw file. An upload above `limits.body` is kept in a
+    /// temporary file under `TMPDIR`.
     pub upload: Size,
-    /// How long a guarded body may take to arrive, and how long any other, or a spooled upload, may stall.
+    /// How long the whole body of a guarded request may take to arrive. For other requests, and for uploads in a
+    /// temporary file, it is how long the body may stall.
     pub body_timeout: HumanDuration,
-    /// How long a new connection may take to send its request's header.
+    /// How long a new connection may take to send its first request's headers.
     pub header_timeout: HumanDuration,
-    /// How long a used connection may take to send the next header.
+    /// How long a connection that was used before may take to send the next request's headers.
     pub idle_timeout: HumanDuration,
-    /// The largest answer that is stored whole. A larger one is replayed as `{"url": ...}`.
+    /// The largest answer that the gate stores whole. A larger one is replayed as `{"url": ...}`.
     pub stored_answer: Size,
-    /// The total in memory of guarded bodies and their copies, answers, replays and long headers. Never less than twice `body`.
+    /// The total memory for guarded bodies and their copies, answers, replays and long headers. The gate allows at
+    /// least twice `limits.body`.
     pub buffered: Size,
-    /// Guarded requests that wait for the CMS at once. As many again may be arriving, and as many be served from the store.
+    /// The most guarded requests that may wait for the CMS at once. The same number may be arriving, and the same
+    /// number be served from the store.
     pub in_flight: NonZeroUsize,
-    /// Requests waiting for one key.
+    /// The most requests that may wait for one key.
     pub waiters: NonZeroUsize,
-    /// Lookups and rechecks under way at once.
+    /// The most lookups and rechecks that may be under way at once.
     pub lookups: NonZeroUsize,
-    /// Open client connections.
+    /// The most client connections that may be open at once.
     pub connections: NonZeroUsize,
 }
 
@@ -221,9 +232,9 @@ pub enum Mode {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LogSettings {
-    /// One line for each guarded request.
+    /// Logs one line for each guarded request.
     pub requests: bool,
-    /// One line for each unguarded request.
+    /// Logs one line for each unguarded request.
     pub access: bool,
 }
 

@@ -22,10 +22,10 @@ pub struct AnswerRule(StatusWithFields);
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct StatusWithFields {
-    /// One status or a list, such as `400` or `4xx`.
+    /// One status or a list of them. Each is a number such as `400`, or a class such as `4xx`.
     #[schemars(with = "OneOrMany<Status>")]
     status: Vec<Status>,
-    /// Fields of the JSON answer, each with the value or values that it may have.
+    /// Fields that the JSON answer must have, each with one value or a list of allowed values.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, OneOrMany<Template>>")]
     fields: BTreeMap<FieldPath, Vec<String>>,

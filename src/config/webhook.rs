@@ -24,51 +24,61 @@ const DAY: u64 = 86_400;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
-    /// Who sends the webhooks. It decides how they are signed, and supplies the defaults from `signature` to `max_body`.
+    /// The service that sends the webhooks. It supplies the defaults for how they are signed, for how an event is read,
+    /// and for `ping` and `max_body`.
     #[serde(default)]
     pub sender: Sender,
-    /// The signing secret, or several during a rotation.
+    /// The signing secret. List several while you rotate it.
     #[schemars(with = "OneOrMany<Secret>")]
     secrets: Vec<Secret>,
-    /// How far a signed time may lie from the gate's, in either direction.
+    /// How far the signed time may be from the gate's clock, in either direction.
     #[serde(default = "default_window")]
     pub window: HumanDuration,
-    /// How long delivery ids and delivered events are kept. Revision marks are kept this long, and at least 30 days.
+    /// How long the gate keeps delivery ids and delivered events. It keeps each entry's highest revision this long too,
+    /// and for at least 30 days.
     #[serde(default = "default_retention")]
     pub retention: HumanDuration,
-    /// How long an event is kept after it became dead. Then it is dropped undelivered, with a warning.
+    /// How long the gate keeps a dead event, which is one that it has given up on. It then drops the event undelivered,
+    /// with a warning.
     #[serde(default = "default_dead_retention")]
     pub dead_retention: Retention,
-    /// How requests are signed. It replaces the sender's scheme as a whole, except for a `header` that it leaves out.
+    /// How requests are signed. It replaces the sender's whole scheme, except that the sender's `header` stays if you
+    /// give none.
     pub(super) signature: Option<Scheme>,
-    /// The header that carries the signature or the token, in place of `signature.header`.
+    /// The header that carries the signature or the token. It takes the place of `signature.header`.
     header: Option<String>,
-    /// An expression for the body of the sender's unsigned test request, which gets 200 and is not delivered.
+    /// A regular expression for the body of the sender's unsigned test request. Such a request gets 200, and is not
+    /// delivered.
     ping: Option<Regex>,
-    /// What is the same in every repeat of an event. `""` if there is nothing of the kind. `{fingerprint}` is a hash of the body.
+    /// The value that is the same in every repeat of an event. Write `""` if there is none. You can use
+    /// `{fingerprint}`, which is a hash of the body.
     delivery_id: Option<Template>,
-    /// What the event is about. Each entry's events are delivered one at a time.
+    /// The id of the thing that the event is about. The gate delivers each entry's events one at a time.
     entry: Option<Template>,
-    /// What an entry is unique within, such as an environment.
+    /// What the entry's id is unique within, such as an environment.
     scope: Option<Template>,
-    /// An integer or a time that rises with each change of the entry. With `""`, no event is stale.
+    /// An integer or a time that rises with each change of the entry. With `""`, no event counts as stale.
     revision: Option<Template>,
-    /// Whether an entry can change, and change back, within one revision. Only its latest body then counts as a repeat.
+    /// Says that an entry can change, and change back, within one revision. Only the entry's latest body then counts as
+    /// a repeat.
     coarse_revision: Option<bool>,
-    /// When the event happened. It tells revisions that start over from late ones, and must be the same in every repeat.
+    /// The time at which the event happened, which must be the same in every repeat. With it, the gate can tell a late
+    /// event from revisions that have started over.
     occurred_at: Option<Template>,
-    /// The name of what happened.
+    /// The name of what happened, such as `orders/create`.
     event: Option<Template>,
-    /// Whether entries are unique only within the kind that the event's name gives, as in `orders/create`.
+    /// Says that an entry's id is unique only within the kind that the event's name gives, such as `orders` in
+    /// `orders/create`.
     event_names_kind: Option<bool>,
-    /// Events that remove their entry, by name or by its last word. They need no revision.
+    /// The events that remove their entry, each given by its name or by the last word of its name. They need no
+    /// revision.
     removals: Option<Vec<String>>,
-    /// The largest event, in place of `limits.body`. It counts up to half of `limits.buffered`.
+    /// The largest event, in place of `limits.body`. It counts only up to half of `limits.buffered`.
     max_body: Option<Size>,
-    /// Bounds on the events that wait for delivery. Beyond them the sender gets 503.
+    /// Bounds on the events that wait for delivery. When one is reached, the sender gets 503.
     #[serde(default)]
     pub queue: Queue,
-    /// How events go to the handler.
+    /// How the gate sends events to your handler.
     #[serde(default)]
     pub deliver: Deliver,
 }
@@ -132,9 +142,9 @@ pub struct EventFields {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Queue {
-    /// The most events.
+    /// The most events that may wait.
     pub events: NonZeroU64,
-    /// Their greatest total size.
+    /// The largest total size of the events that wait.
     pub size: Size,
 }
 
@@ -147,25 +157,27 @@ impl Default for Queue {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Deliver {
-    /// The handler, if it is not the upstream. Unless the URL has a path, events keep their own.
+    /// The handler's URL, if the handler is not at `upstream.url`. If this URL has no path, each event keeps its own
+    /// path.
     pub url: Option<Url>,
-    /// With `url`: PEM certificates to trust instead of the system's.
+    /// A file of PEM certificates to trust for `deliver.url`, instead of the system's.
     pub ca_file: Option<PathBuf>,
     /// Headers to set on every delivery, such as the handler's own credentials.
     pub headers: BTreeMap<String, Secret>,
-    /// Deliveries under way at once, for each gate.
+    /// The most deliveries that each gate has under way at once.
     pub concurrency: NonZeroUsize,
-    /// The most attempts that each gate begins, such as `10/s` or `600/m`, evenly spaced. By default there is no limit.
+    /// The most attempts that each gate begins, such as `10/s` or `600/m`. They are evenly spaced. By default there is
+    /// no limit.
     pub rate: Option<Rate>,
-    /// How long the gate listens for the handler's answer. By default `upstream.timeout`.
+    /// How long the gate waits for the handler's answer. By default it is `upstream.timeout`.
     pub timeout: Option<HumanDuration>,
-    /// The delay before the first repeat. It doubles each time, with jitter.
+    /// The delay before the first retry. It doubles each time, with some random variation.
     pub backoff: HumanDuration,
-    /// The longest delay, whatever the handler's `Retry-After` asks for.
+    /// The longest delay, even if the handler's `Retry-After` asks for more.
     pub max_backoff: HumanDuration,
-    /// An event that still fails this long after it was queued is dead.
+    /// How long after an event was queued the gate gives up on it. An event that still fails then is dead.
     pub give_up_after: HumanDuration,
-    /// How long an entry's next event waits after an attempt that the handler may still be working on.
+    /// How long an entry's next event waits after a lost attempt, which the handler may still be working on.
     pub settle: HumanDuration,
 }
 

@@ -17,23 +17,25 @@ const SEPARATORS: &str = ",;| ";
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scheme {
-    /// The header that carries the signature. Of several, the first that a request has is verified.
+    /// The header that carries the signature. If you list several, the gate verifies the first that a request has.
     #[schemars(extend("type" = ["string", "array"]))]
     pub header: Vec<String>,
-    /// What is signed: text with `{body}`, `{time}`, `{method}`, `{target}` and `{header.NAME}`. By default `{body}`.
+    /// The text that is signed, which may use `{body}`, `{time}`, `{method}`, `{target}` and `{header.NAME}`. By
+    /// default it is `{body}`.
     #[schemars(with = "String")]
     pub signed: SignedText,
-    /// The hash of the HMAC. With `none`, the header holds the secret itself.
+    /// The hash function of the HMAC. With `none`, the header holds the secret itself.
     pub hash: Hash,
     /// How the signature is written.
     pub encoding: Encoding,
-    /// What stands before each signature, such as `sha256=`.
+    /// The text before each signature, such as `sha256=`.
     pub prefix: String,
-    /// Where the signed time stands. Without one, `window` does nothing.
+    /// Where the request has the signed time. Without a signed time, `window` does nothing.
     pub time: Option<SignedTime>,
-    /// What stands between the header's items. By default a comma if the time is one of them, and otherwise a space.
+    /// The text between the header's items. By default it is a comma if the time is one of the items, and otherwise a
+    /// space.
     pub separator: Option<String>,
-    /// Whether the handler's verifier takes several signatures. Deliveries are then signed with every secret.
+    /// Says that the handler's verifier takes several signatures. The gate then signs each delivery with every secret.
     pub several: bool,
     /// How the secret is written. With `base64`, it may start with `whsec_`.
     pub key: KeyFormat,
@@ -42,12 +44,12 @@ pub struct Scheme {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SignedTime {
-    /// The header that holds the time, if it has one to itself.
+    /// The header that holds the time, if the time has a header to itself.
     #[schemars(with = "Option<String>")]
     pub header: Option<RelatedHeader>,
-    /// What stands before the time, such as `t=`, if it is an item of the signature's header.
+    /// The text before the time, such as `t=`, if the time is an item of the signature's header.
     pub prefix: Option<String>,
-    /// With `prefix`: whether the time follows the signature.
+    /// Says that the time comes after the signature in that header. It goes with `time.prefix`.
     pub last: bool,
     /// How the time is written.
     pub format: TimeFormat,
