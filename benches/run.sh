@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs the release binary beside Debian's nginx and HAProxy, under wrk. Needs two cores and an idle machine.
-#   benches/run.sh [SCENARIO...]     proxies, latency, webhooks, scale (the default four); postgres, wordpress
+#   benches/run.sh [SCENARIO...]     proxies, preset, latency, webhooks, scale (the default five); stores, wordpress
 # BENCH_ROUNDS and BENCH_SECONDS size the runs. ONCEGATE_TEST_BINARY names a binary instead of building one.
+# BENCH_BASELINE names a second binary, which `proxies` and `preset` measure in the same rounds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . .ci/lib/tools.sh

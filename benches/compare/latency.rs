@@ -8,10 +8,10 @@ use std::{
 };
 
 use crate::{
-    article,
     client::Client,
+    content::{SMALL, stored_article},
     figures::Figures,
-    servers::{ARTICLES, Server},
+    servers::{POSTS_ROUTE, Server},
 };
 
 const SAMPLES: usize = 1000;
@@ -26,14 +26,14 @@ fn one_at_a_time() {
     let gate = Server::gate(&backend);
     let https =
         format!("upstream: {{ url: 'https://localhost:{}', ca_file: {} }}", tls_backend.port, certificate.display());
-    let tls_gate = Server::gate_with(&format!("{https}\n{ARTICLES}"));
+    let tls_gate = Server::gate_with(&format!("{https}\n{POSTS_ROUTE}"));
 
     let mut clients = [&backend, &gate, &tls_gate].map(|server| (Client::to(server.port), Figures::default()));
     let file = tempfile::tempfile().unwrap();
     let (mut appends, mut overwrites) = (Figures::default(), Figures::default());
     // The first half is not counted: it warms up the gate, and makes the file that the second half overwrites.
     for sample in 0..2 * SAMPLES {
-        let body = article(&sample.to_string(), 2000);
+        let body = stored_article(sample, 2 * SAMPLES, SMALL);
         for (client, times) in &mut clients {
             times.0.push(client.create(&body, "from: backend"));
         }
@@ -68,7 +68,7 @@ fn write_and_sync(file: &File, kibibyte: usize) -> f64 {
 }
 
 fn beside_large_bodies() {
-    let (small, large) = (article("small", 2000), article("large", 10_000_000));
+    let (small, large) = (stored_article(0, 2, SMALL), stored_article(1, 2, 10_000_000));
     let backend = Server::backend();
     let gate = Server::gate(&backend);
     let (mut client, mut other) = (Client::to(gate.port), Client::to(gate.port));

@@ -3,11 +3,14 @@
 use std::process::Command;
 
 use crate::{
-    article,
+    content::{AUTHORIZATION, POSTS, SMALL, article},
     figures::Figures,
     servers::{LOAD_CORE, Server},
     setting,
 };
+
+/// Beyond this many keys, the same texts come round again under other slugs.
+pub const MOST_TEXTS: usize = 2000;
 
 #[derive(Clone, Copy)]
 pub enum Work {
@@ -17,10 +20,11 @@ pub enum Work {
         count: usize,
         size: usize,
     },
-    /// 2 KB creates, each with a new alias.
+    /// 2 KB creates, each with a new slug.
     Create,
 }
 
+#[derive(Clone, Copy)]
 pub struct Contender<'a> {
     pub name: &'a str,
     pub server: &'a Server,
@@ -74,18 +78,18 @@ impl Runs {
 }
 
 fn run(Contender { name, server, work, header }: &Contender, seconds: usize, round: &str, runs: &mut Runs) {
-    let (method, path, status, size, keys, connections) = match *work {
-        Work::Get => ("GET", "/page", "200", 0, "none".to_owned(), "32"),
-        Work::Replay { count, size } => ("POST", "/articles", "201", size, count.to_string(), "32"),
-        Work::Create => ("POST", "/articles", "201", 2000, format!("new:{round}-"), "64"),
+    let (path, status, (texts, size), keys, connections) = match *work {
+        Work::Get => ("/page", "200", (0, 0), "none".to_owned(), "32"),
+        Work::Replay { count, size } => (POSTS, "201", (count.min(MOST_TEXTS), size), count.to_string(), "32"),
+        Work::Create => (POSTS, "201", (MOST_TEXTS, SMALL), format!("new:new-{round}-"), "64"),
     };
-    let body = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&body, article("@ALIAS@", size)).unwrap();
+    let bodies = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&bodies, (0..texts).map(|number| article(number, size) + "\n").collect::<String>()).unwrap();
     let mut wrk = Command::new("taskset");
     wrk.args(["-c", LOAD_CORE, "wrk", "-t1", "--timeout", "30s", "-c", connections, "-d", &seconds.to_string()]);
     wrk.args(["-s", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/compare/load.lua")]);
-    wrk.args([&format!("http://127.0.0.1:{}{path}", server.port), "--", method]).arg(body.path());
-    wrk.args([&keys, status, header.0, header.1]);
+    wrk.args([&format!("http://127.0.0.1:{}{path}", server.port), "--"]).arg(bodies.path());
+    wrk.args([&keys, AUTHORIZATION, status, header.0, header.1]);
 
     let cpu_before = server.cpu_time();
     let output = wrk.output().expect("wrk is installed");

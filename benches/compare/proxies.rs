@@ -1,85 +1,98 @@
-//! Throughput and CPU beside nginx and HAProxy.
+//! Throughput and CPU beside nginx and HAProxy: of a plain route, of a preset, and of each store.
 
 use crate::{
-    article, chart,
+    chart,
     client::Client,
-    load::{Contender, Work, compare},
-    servers::{ARTICLES, Server},
+    content::{SMALL, stored_article},
+    load::{Contender, Runs, Work, compare},
+    servers::{Logs, POSTS_ROUTE, Server},
 };
 
 /// How many different creates are replayed, and their size. One repeated body would stay in the processor's caches.
-const REPLAYS: [(usize, usize); 2] = [(2000, 2000), (300, 60_000)];
+const SMALL_REPLAYS: (usize, usize) = (2000, SMALL);
+const LARGE_REPLAYS: (usize, usize) = (300, 60_000);
 const FROM_BACKEND: (&str, &str) = ("from", "backend");
 const CREATED: (&str, &str) = ("oncegate-outcome", "created");
 pub const REPLAYED: (&str, &str) = ("oncegate-outcome", "replayed");
 
+type Gates = Vec<(&'static str, Server)>;
+
 pub fn run() {
     let backend = Server::backend();
     println!("Idle memory: {:.1} MB", idle_memory(&backend));
-    let (nginx, haproxy, gate) = (Server::nginx_pooled(&backend), Server::haproxy(&backend), Server::gate(&backend));
-    let passing = [("nginx", &nginx), ("oncegate", &gate), ("HAProxy", &haproxy)];
-    let passing = passing.map(|(name, server)| Contender { name, server, work: Work::Get, header: FROM_BACKEND });
-    let mut rows = vec![("Pass-through GET".to_owned(), compare("Pass-through GET", &passing))];
-
-    for (count, size) in REPLAYS {
-        let (nginx, gate) = (Server::nginx_cache(&backend, size), Server::gate(&backend));
-        store_articles(&nginx, count, size);
-        store_articles(&gate, count, size);
-        let work = Work::Replay { count, size };
-        let replaying = [
-            Contender { name: "nginx", server: &nginx, work, header: ("cache", "HIT") },
-            Contender { name: "oncegate", server: &gate, work, header: REPLAYED },
-        ];
-        let title = format!("Replays of {} KB creates", size / 1000);
-        let runs = compare(&title, &replaying);
-        rows.push((title, runs));
-    }
-
-    let (nginx, gate) = (Server::nginx_unpooled(&backend), Server::gate(&backend));
-    let creating = [
-        Contender { name: "nginx", server: &nginx, work: Work::Create, header: FROM_BACKEND },
-        Contender { name: "oncegate", server: &gate, work: Work::Create, header: CREATED },
+    let gates = || each_binary(&format!("log: {{ requests: false }}\n{}\n{POSTS_ROUTE}", backend.as_upstream()));
+    let rows = [
+        ("Pass-through GET", pass_through(&backend, gates())),
+        ("Replays of 2 KB creates", replays("Replays of 2 KB", &backend, Logs::Off, gates(), SMALL_REPLAYS)),
+        ("Replays of 60 KB creates", replays("Replays of 60 KB", &backend, Logs::Off, gates(), LARGE_REPLAYS)),
+        ("Creates, 64 clients", creates("Creates", &backend, Logs::Off, gates())),
     ];
-    rows.push(("Creates, 64 clients".to_owned(), compare("Creates, 64 clients", &creating)));
-
     if let Some(file) = std::env::var_os("BENCH_CHART") {
-        let bars: Vec<_> =
-            rows.iter().map(|(title, runs)| (title.as_str(), runs[1].per_second.over(&runs[0].per_second))).collect();
+        let bars = rows.map(|(title, runs)| (title, runs[1].per_second.over(&runs[0].per_second)));
         std::fs::write(file, chart::svg(&bars)).unwrap();
     }
 }
 
-/// Makes the creates that `Work::Replay` repeats.
-fn store_articles(server: &Server, count: usize, size: usize) {
-    let mut client = Client::to(server.port);
-    for number in 1..=count {
-        client.create(&article(&format!("stored-{number}"), size), "");
-    }
+/// The `wordpress` preset as it comes, with a log line for each request. nginx writes its access log too.
+pub fn run_preset() {
+    let backend = Server::backend();
+    let gates = || each_binary(&Server::wordpress_preset(backend.port));
+    replays("The preset: replays", &backend, Logs::On, gates(), SMALL_REPLAYS);
+    creates("The preset: creates", &backend, Logs::On, gates());
 }
 
-/// One gate on PostgreSQL, which is not pinned.
-pub fn run_postgres() {
-    let url = std::env::var("ONCEGATE_TEST_POSTGRES").expect("run `.ci/postgres.sh benches/run.sh postgres`");
+/// The database servers are not pinned, so they take their time from both the gate and the load.
+pub fn run_stores() {
+    let url = |name| std::env::var(name).expect("run `.ci/postgres.sh .ci/redis.sh valkey benches/run.sh stores`");
     let backend = Server::backend();
-    let gate = Server::gate_with(&format!(
-        "upstream: {{ url: 'http://127.0.0.1:{}' }}\nstore: {{ postgres: '{url}' }}\n{ARTICLES}",
-        backend.port
-    ));
-    let (count, size) = REPLAYS[0];
-    store_articles(&gate, count, size);
-    compare(
-        "PostgreSQL: creates, 64 clients",
-        &[Contender { name: "oncegate", server: &gate, work: Work::Create, header: CREATED }],
-    );
-    compare(
-        "PostgreSQL: replays",
-        &[Contender { name: "oncegate", server: &gate, work: Work::Replay { count, size }, header: REPLAYED }],
-    );
+    let stores = [
+        ("sled", "sled: oncegate-data".to_owned()),
+        ("PostgreSQL", format!("postgres: '{}'", url("ONCEGATE_TEST_POSTGRES"))),
+        ("Valkey", format!("redis: '{}'", url("ONCEGATE_TEST_REDIS"))),
+    ];
+    let gate = |store| Server::gate_with(&format!("{}\nstore: {{ {store} }}\n{POSTS_ROUTE}", backend.as_upstream()));
+    let gates = || stores.iter().map(|(name, store)| (*name, gate(store))).collect();
+    replays("Each store: replays", &backend, Logs::Off, gates(), SMALL_REPLAYS);
+    creates("Each store: creates", &backend, Logs::Off, gates());
+}
+
+/// The gate, and with `BENCH_BASELINE` another build of it, so that a change can be judged in the same rounds.
+fn each_binary(yaml: &str) -> Gates {
+    let baseline = std::env::var("BENCH_BASELINE").ok().map(|binary| ("baseline", Server::pinned_gate(&binary, yaml)));
+    [("oncegate", Server::pinned_gate(&Server::binary(), yaml))].into_iter().chain(baseline).collect()
+}
+
+fn pass_through(backend: &Server, gates: Gates) -> Vec<Runs> {
+    let mut servers = vec![("nginx", Server::nginx_pooled(backend))];
+    servers.extend(gates);
+    servers.push(("HAProxy", Server::haproxy(backend)));
+    compare("Pass-through GET", &contenders(&servers, Work::Get, FROM_BACKEND))
+}
+
+fn replays(title: &str, backend: &Server, logs: Logs, gates: Gates, (count, size): (usize, usize)) -> Vec<Runs> {
+    let (nginx, work) = ([("nginx", Server::nginx_cache(backend, size, logs))], Work::Replay { count, size });
+    for (_, server) in nginx.iter().chain(&gates) {
+        let mut client = Client::to(server.port);
+        for number in 1..=count {
+            client.create(&stored_article(number, count, size), "");
+        }
+    }
+    compare(title, &[contenders(&nginx, work, ("cache", "HIT")), contenders(&gates, work, REPLAYED)].concat())
+}
+
+fn creates(title: &str, backend: &Server, logs: Logs, gates: Gates) -> Vec<Runs> {
+    let nginx = [("nginx", Server::nginx_unpooled(backend, logs))];
+    let all = [contenders(&nginx, Work::Create, FROM_BACKEND), contenders(&gates, Work::Create, CREATED)].concat();
+    compare(title, &all)
+}
+
+fn contenders<'a>(servers: &'a [(&str, Server)], work: Work, header: (&'a str, &'a str)) -> Vec<Contender<'a>> {
+    servers.iter().map(|(name, server)| Contender { name, server, work, header }).collect()
 }
 
 fn idle_memory(backend: &Server) -> f64 {
     let gate = Server::gate(backend);
-    Client::to(gate.port).create(&article("one", 2000), "");
+    Client::to(gate.port).create(&stored_article(1, 1, SMALL), "");
     std::thread::sleep(std::time::Duration::from_secs(2));
     gate.resident_megabytes()
 }

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use crate::{
-    article,
     client::Client,
-    load::{Contender, Work, compare},
+    content::{SLUG, SMALL, article, stored_article},
+    load::{Contender, MOST_TEXTS, Work, compare},
     proxies::REPLAYED,
     servers::Server,
     setting,
@@ -20,7 +20,7 @@ pub fn run() {
     let contenders = gates.each_ref().map(|(keys, name, server)| Contender {
         name,
         server,
-        work: Work::Replay { count: *keys, size: 2000 },
+        work: Work::Replay { count: *keys, size: SMALL },
         header: REPLAYED,
     });
     compare("Replays spread over the store", &contenders);
@@ -31,7 +31,7 @@ pub fn run() {
     for (keys, name, gate) in &mut gates {
         let (peak, started) = (gate.peak_megabytes(), Instant::now());
         gate.crash_and_restart();
-        Client::to(gate.port).create(&article(&format!("stored-{keys}"), 2000), "outcome: replayed");
+        Client::to(gate.port).create(&stored_article(*keys, MOST_TEXTS, SMALL), "outcome: replayed");
         let seconds = started.elapsed().as_secs_f64();
         println!(
             "| {name} | {:.0} | {peak:.0} | {seconds:.1} | {:.0} |",
@@ -42,22 +42,26 @@ pub fn run() {
 }
 
 fn filled(backend: &Server, keys: usize) -> Server {
-    let (gate, template, started) = (Server::gate(backend), article("@ALIAS@", 2000), Instant::now());
-    let (port, (before, after)) = (gate.port, template.split_once("@ALIAS@").unwrap());
+    let gate = Server::gate(backend);
+    fill(&gate, &(0..MOST_TEXTS).map(|number| article(number, SMALL)).collect::<Vec<_>>(), keys);
+    gate
+}
+
+/// Creates the keys `stored-1` and up, from each of `bodies` in turn.
+pub fn fill(gate: &Server, bodies: &[String], keys: usize) {
+    let (port, started) = (gate.port, Instant::now());
+    let bodies: &Vec<_> = &bodies.iter().map(|body| body.split_once(SLUG).unwrap()).collect();
     std::thread::scope(|scope| {
         for first in 1..=FILLERS {
             scope.spawn(move || {
                 let mut client = Client::to(port);
                 for number in (first..=keys).step_by(FILLERS) {
+                    let (before, after) = bodies[number % bodies.len()];
                     client.create(&format!("{before}stored-{number}{after}"), "outcome: created");
                 }
             });
         }
     });
-    println!(
-        "Created {keys} keys in {:.0} s; memory is {:.0} MB.",
-        started.elapsed().as_secs_f64(),
-        gate.resident_megabytes()
-    );
-    gate
+    let (seconds, megabytes) = (started.elapsed().as_secs_f64(), gate.resident_megabytes());
+    println!("Created {keys} keys in {seconds:.0} s; memory is {megabytes:.0} MB.");
 }

@@ -11,10 +11,23 @@ use std::{
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use tempfile::TempDir;
 
+use crate::content::{POSTS, answer};
+
 pub const MEASURED_CORE: &str = "0";
 pub const LOAD_CORE: &str = "1";
-pub const ARTICLES: &str = "routes: [{ name: articles, match: { method: POST, path: /articles }, once: {} }]";
-const ANSWER: &str = r#"'{"id":1,"url":"https://cms.example/blog/spring"}'"#;
+pub const POSTS_ROUTE: &str =
+    "routes: [{ name: posts, match: { method: POST, path: /wp-json/wp/v2/posts }, once: { alias: '{body.slug}' } }]";
+/// A replay stores and repeats these too.
+const ANSWER_HEADERS: &str = r#"add_header Location https://cms.example/wp-json/wp/v2/posts/$connection;
+    add_header X-Content-Type-Options nosniff; add_header X-Robots-Tag noindex; add_header Vary Origin;
+    add_header Link '<https://cms.example/wp-json/>; rel="https://api.w.org/"'; add_header Allow 'GET, POST';"#;
+
+/// Whether nginx writes a line for each request.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Logs {
+    Off,
+    On,
+}
 
 pub struct Server {
     pub port: u16,
@@ -53,17 +66,19 @@ impl Server {
     }
 
     /// With a fresh upstream connection for each request, as the gate has for a create.
-    pub fn nginx_unpooled(backend: &Self) -> Self {
-        Self::nginx(MEASURED_CORE, "", "", &format!("location / {{ proxy_pass http://127.0.0.1:{}; }}", backend.port))
+    pub fn nginx_unpooled(backend: &Self, logs: Logs) -> Self {
+        let pass = format!("{} location / {{ proxy_pass http://127.0.0.1:{}; }}", logs.directive(), backend.port);
+        Self::nginx(MEASURED_CORE, "", "", &pass)
     }
 
     /// Replays from `proxy_cache`, keyed on the body, with buffers just large enough for that key.
-    pub fn nginx_cache(backend: &Self, body_size: usize) -> Self {
+    pub fn nginx_cache(backend: &Self, body_size: usize, logs: Logs) -> Self {
         let buffer = body_size.next_power_of_two().max(4096) + 4096;
         let cache = format!(
-            "location / {{ proxy_pass http://127.0.0.1:{}; proxy_cache answers; proxy_cache_methods POST; \
-             proxy_cache_key $request_body; proxy_cache_valid 201 1d; client_body_in_single_buffer on; \
+            "{} location / {{ proxy_pass http://127.0.0.1:{}; proxy_cache answers; proxy_cache_methods POST; \
+             proxy_cache_key $request_body; proxy_cache_valid 201 1d; proxy_ignore_headers Vary; client_body_in_single_buffer on; \
              proxy_buffer_size {buffer}; proxy_buffers 4 {buffer}; add_header cache $upstream_cache_status; }}",
+            logs.directive(),
             backend.port
         );
         Self::nginx(MEASURED_CORE, "", "proxy_cache_path cache keys_zone=answers:1m;", &cache)
@@ -79,19 +94,33 @@ impl Server {
         })
     }
 
+    pub fn as_upstream(&self) -> String {
+        format!("upstream: {{ url: 'http://127.0.0.1:{}' }}", self.port)
+    }
+
+    pub fn wordpress_preset(port: u16) -> String {
+        include_str!("../../config/wordpress.yaml").replace("127.0.0.1:8000", &format!("127.0.0.1:{port}"))
+    }
+
+    pub fn binary() -> String {
+        std::env::var("ONCEGATE_TEST_BINARY").expect("start this with benches/run.sh")
+    }
+
     pub fn gate(backend: &Self) -> Self {
-        Self::gate_with(&format!("upstream: {{ url: 'http://127.0.0.1:{}' }}\n{ARTICLES}", backend.port))
+        Self::gate_with(&format!("{}\n{POSTS_ROUTE}", backend.as_upstream()))
     }
 
     /// Metrics on, request logs off, durability as ever.
     pub fn gate_with(yaml: &str) -> Self {
-        Self::gate_on(MEASURED_CORE, &format!("threads: 1\nlog: {{ requests: false }}\n{yaml}"))
+        Self::pinned_gate(&Self::binary(), &format!("log: {{ requests: false }}\n{yaml}"))
     }
 
-    /// With the default workers and logs.
-    pub fn gate_on(cores: &str, yaml: &str) -> Self {
-        let binary = std::env::var("ONCEGATE_TEST_BINARY").expect("start this with benches/run.sh");
-        Self::start(cores, &[&binary, "serve", "--config", "config"], |port| {
+    pub fn pinned_gate(binary: &str, yaml: &str) -> Self {
+        Self::gate_on(MEASURED_CORE, binary, &format!("threads: 1\n{yaml}"))
+    }
+
+    pub fn gate_on(cores: &str, binary: &str, yaml: &str) -> Self {
+        Self::start(cores, &[binary, "serve", "--config", "config"], |port| {
             let listeners = "metrics: { listen: '127.0.0.1:0' }\nadmin: { listen: '127.0.0.1:0' }";
             format!("listen: 127.0.0.1:{port}\n{listeners}\n{yaml}\n")
         })
@@ -183,8 +212,19 @@ impl Drop for Server {
     }
 }
 
+impl Logs {
+    fn directive(self) -> &'static str {
+        if self == Self::On { "access_log access.log;" } else { "" }
+    }
+}
+
+/// A create gets a new id, since it comes on a new connection. Every list is empty, and every record exists.
 fn backend_locations() -> String {
+    let text = |id| answer(id).replace('\\', "\\\\");
     format!(
-        "add_header from backend; location /articles {{ return 201 {ANSWER}; }} location / {{ return 200 {ANSWER}; }}"
+        "location {POSTS} {{ add_header from backend; {ANSWER_HEADERS} return 201 '{}'; }} \
+         location / {{ add_header from backend; if ($args ~ slug) {{ add_header X-WP-Total 0; return 200 '[]'; }} return 200 '{}'; }}",
+        text("$connection"),
+        text("1"),
     )
 }

@@ -21,6 +21,7 @@ const SECRET: &str = "made-up-secret";
 pub fn run() {
     let gate = Server::gate_on(
         "0,1",
+        &Server::binary(),
         &format!(
             "upstream: {{ url: 'http://127.0.0.1:{}' }}\n\
          routes: [{{ name: hooks, match: {{ method: POST, path: /hooks }}, webhook: {{ secrets: [{SECRET}] }} }}]",
@@ -54,7 +55,7 @@ fn start_handler() -> u16 {
 /// Sends rising revisions of one entry on one connection, each as soon as the last is acknowledged.
 fn send_events(port: u16, requests: &[String]) -> Vec<f64> {
     let mut client = Client::to(port);
-    requests.iter().map(|request| client.send(request, "202", "")).collect()
+    requests.iter().map(|request| client.send(request, "202", "").milliseconds).collect()
 }
 
 fn signed_request(entry: usize, revision: usize) -> String {
