@@ -1,18 +1,31 @@
-//! A CMS that never deduplicates, and is slow, stalls, drops replies, fails before or after committing, and shows
-//! records late. A cache in front of it keeps empty lists for ever.
+//! A CMS that never deduplicates, and is slow, stalls, drops replies, fails before or after committing, dies
+//! partway through a batch, and shows records late. A cache in front of it keeps empty lists for ever.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::work::{is_note, shelf_of, text_of};
 use crate::support::{Received, Reply, Server};
+
+const PAGE: usize = 20;
 
 pub struct UnrulyCms {
     server: Server,
     state: Arc<Mutex<State>>,
+}
+
+/// What the CMS knows of one key.
+#[derive(Debug)]
+pub struct Facts {
+    pub urls: Vec<String>,
+    pub is_listed: bool,
+    pub lost_an_answer: bool,
+    /// The gate asked for the highest id before a send, and got neither that nor an error.
+    pub may_lack_mark: bool,
 }
 
 struct State {
@@ -25,20 +38,32 @@ struct State {
     stalled_until: Instant,
     cache: HashMap<String, Reply>,
     last_id: u64,
-    keys: HashMap<u64, History>,
+    /// By key.
+    histories: Vec<History>,
+    /// The notes on each shelf, oldest first.
+    shelves: HashMap<u64, Vec<Record>>,
 }
 
 struct History {
     rng: Rng,
-    /// Each record's id, and when lookups begin to show it.
-    records: Vec<(u64, Instant)>,
+    records: Vec<Record>,
     lost_an_answer: bool,
+    last_list_was_garbled: bool,
+    was_sent_unmarked: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Record {
+    id: u64,
+    key: u64,
+    /// When lists begin to show it.
+    shown_from: Instant,
 }
 
 impl UnrulyCms {
     /// A CMS that `is_blind` lists no record at all.
     pub fn start(seed: u64, latest: Duration, started: Instant, is_blind: bool) -> Self {
-        let (cache, keys) = Default::default();
+        let (cache, histories, shelves) = Default::default();
         let state = State {
             seed,
             latest,
@@ -48,7 +73,8 @@ impl UnrulyCms {
             stalled_until: started,
             cache,
             last_id: 0,
-            keys,
+            histories,
+            shelves,
         };
         let state = Arc::new(Mutex::new(state));
         let shared = state.clone();
@@ -59,9 +85,9 @@ impl UnrulyCms {
                 tokio::time::sleep_until(stalled_until.into()).await;
                 let (delay, reply) = {
                     let mut state = shared.lock().unwrap();
-                    if request.is_read() { (None, state.read(&request)) } else { state.write(&request) }
+                    if request.is_read() { (Duration::ZERO, state.read(&request)) } else { state.write(&request) }
                 };
-                if let Some(delay) = delay {
+                if !delay.is_zero() {
                     tokio::time::sleep(delay).await;
                 }
                 reply
@@ -86,78 +112,150 @@ impl UnrulyCms {
         }
     }
 
-    pub fn urls(&self, key: u64) -> Vec<String> {
-        self.state.lock().unwrap().history(key).records.iter().map(|&(id, _)| url(id)).collect()
-    }
-
-    pub fn lost_an_answer(&self, key: u64) -> bool {
-        self.state.lock().unwrap().history(key).lost_an_answer
+    pub fn facts(&self, key: u64) -> Facts {
+        let mut state = self.state.lock().unwrap();
+        let (is_blind, history) = (state.is_blind, state.history(key));
+        Facts {
+            urls: history.records.iter().map(|record| url(record.id)).collect(),
+            is_listed: !is_blind && !history.records.is_empty(),
+            lost_an_answer: history.lost_an_answer,
+            may_lack_mark: history.was_sent_unmarked || history.last_list_was_garbled,
+        }
     }
 }
 
 impl State {
-    fn write(&mut self, request: &Received) -> (Option<Duration>, Reply) {
+    fn write(&mut self, request: &Received) -> (Duration, Reply) {
         // Lateness counts from the client's send, so that a starved test cannot itself overrun `settle`.
         let sent_at = self.started + Duration::from_millis(request.header("x-sent-ms").unwrap().parse().unwrap());
         let sent_at = sent_at.max(self.stalled_until.min(Instant::now()));
+        let (body, key_in) = (request.json(), |body: &Value| body["number"].as_u64().unwrap());
+        let items = body["requests"].as_array();
+        let keys =
+            items.map_or_else(|| vec![key_in(&body)], |it| it.iter().map(|item| key_in(&item["body"])).collect());
+        for &key in &keys {
+            let history = self.history(key);
+            history.was_sent_unmarked |= history.last_list_was_garbled;
+        }
+        if items.is_some() { self.create_all(&keys, sent_at) } else { self.create(keys[0], sent_at) }
+    }
+
+    /// Each item meets the fault that it would meet alone. A fatal one ends the batch, and the items before it stay.
+    fn create_all(&mut self, keys: &[u64], sent_at: Instant) -> (Duration, Reply) {
+        let (mut total_delay, mut entries) = (Duration::ZERO, Vec::new());
+        for &key in keys {
+            let ((delay, reply), stops) = (self.create(key, sent_at), self.history(key).rng.bool());
+            total_delay += delay;
+            let answer = match reply {
+                Reply::Answer(answer) if answer.status < 500 || !stops => answer,
+                fatal => {
+                    keys.iter().for_each(|&key| self.history(key).lost_an_answer = true);
+                    return (total_delay, fatal);
+                }
+            };
+            let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+            entries.push(json!({ "status": answer.status, "body": body }));
+            if answer.status == 429 && stops {
+                break;
+            }
+        }
+        // An item that was not run has null as its entry.
+        entries.resize(keys.len(), Value::Null);
+        (total_delay, Reply::json(207, json!({ "responses": entries })))
+    }
+
+    fn create(&mut self, key: u64, sent_at: Instant) -> (Duration, Reply) {
         self.last_id += 1;
-        let (id, latest) = (self.last_id, self.latest);
-        let history = self.history(request.json()["alias"].as_str().unwrap().parse().unwrap());
+        let (id, latest, history) = (self.last_id, self.latest, self.history(key));
         let created = Reply::json(201, json!({ "id": id, "url": url(id) }));
         let (commits, delay, reply) = match history.rng.u8(..100) {
-            0..2 => return (None, Reply::status(429)),
-            2 => (false, None, Reply::status(503)),
-            3 => (false, None, Reply::Close),
-            4 => (false, None, Reply::Hang),
-            5..7 => (true, None, Reply::status(500)),
-            7..9 => (true, None, Reply::Close),
-            9..11 => (true, None, Reply::Reset),
-            11..13 => (true, None, created.cut_off()),
-            13..15 => (true, None, Reply::Hang),
-            15..20 => (true, Some(Duration::from_millis(history.rng.u64(..200))), created),
-            _ => (true, None, created),
+            0..2 => return (Duration::ZERO, Reply::status(429)),
+            2 => (false, 0, Reply::status(503)),
+            3 => (false, 0, Reply::Close),
+            4 => (false, 0, Reply::Hang),
+            5..7 => (true, 0, Reply::status(500)),
+            7..9 => (true, 0, Reply::Close),
+            9..11 => (true, 0, Reply::Reset),
+            11..13 => (true, 0, created.cut_off()),
+            13..15 => (true, 0, Reply::Hang),
+            15..20 => (true, history.rng.u64(..200), created),
+            _ => (true, 0, created),
         };
         history.lost_an_answer |= !matches!(&reply, Reply::Answer(answer) if answer.status == 201);
         if commits {
             let lateness = if history.rng.bool() { latest.mul_f32(history.rng.f32()) } else { Duration::ZERO };
-            history.records.push((id, sent_at + lateness));
+            let record = Record { id, key, shown_from: sent_at + lateness };
+            history.records.reserve_exact(1);
+            history.records.push(record);
+            if is_note(key) {
+                self.shelves.entry(shelf_of(key)).or_default().push(record);
+            }
         }
-        (delay, reply)
+        (Duration::from_millis(delay), reply)
     }
 
     fn read(&mut self, request: &Received) -> Reply {
         if self.refuses_lookups {
             return Reply::status(500);
         }
-        // The gate asks by id only for records that it was told of.
-        let Some(alias) = request.query("alias") else { return Reply::json(200, json!({})) };
+        let Some(key) = request.query("alias").or(request.query("for")) else { return self.show(request.path()) };
+        let key = key.parse().unwrap();
         if let Some(kept) = self.cache.get(&request.target) {
             return kept.clone();
         }
-        let reply = self.look_up(&alias);
+        let list = self.list(key, request.query("page").map_or(1, |page| page.parse().unwrap()));
+        let history = self.history(key);
+        let (is_garbled, reply) = match history.rng.u8(..100) {
+            0..4 => (false, Reply::status(500)),
+            4..7 => (false, Reply::Reset),
+            7..10 => (true, Reply::body(200, "text/html", "<html>Back soon</html>")),
+            10..13 => (true, Reply::json(200, json!([])).header("Age", "7")),
+            _ => (false, Reply::json(200, list)),
+        };
+        history.last_list_was_garbled = is_garbled && is_note(key);
         if matches!(&reply, Reply::Answer(answer) if answer.body == b"[]") && request.query("_").is_none() {
             self.cache.insert(request.target.clone(), reply.clone());
         }
         reply
     }
 
-    fn look_up(&mut self, alias: &str) -> Reply {
+    /// The articles with this key's alias, or the notes on its shelf. The newest come first.
+    fn list(&mut self, key: u64, page: usize) -> Value {
         let (is_blind, now) = (self.is_blind, Instant::now());
-        let history = self.history(alias.parse().unwrap());
-        let shown = history.records.iter().filter(|(_, shown_from)| *shown_from <= now && !is_blind);
-        let list = shown.map(|&(id, _)| json!({ "id": id, "alias": alias, "url": url(id) })).collect();
-        match history.rng.u8(..100) {
-            0..4 => Reply::status(500),
-            4..7 => Reply::Reset,
-            7..10 => Reply::body(200, "text/html", "<html>Back soon</html>"),
-            10..13 => Reply::json(200, json!([])).header("Age", "7"),
-            _ => Reply::json(200, list),
-        }
+        let records =
+            if is_note(key) { self.shelves.entry(shelf_of(key)).or_default() } else { &mut self.history(key).records };
+        let shown = records.iter().rev().filter(|record| record.shown_from <= now && !is_blind);
+        shown.skip((page - 1) * PAGE).take(PAGE).map(Record::to_json).collect()
+    }
+
+    /// The gate asks by id only for records that it was told of.
+    fn show(&self, path: &str) -> Reply {
+        let ["", "shelves", shelf, "notes", id] = path.split('/').collect::<Vec<_>>()[..] else {
+            return Reply::json(200, json!({}));
+        };
+        let (notes, id) = (&self.shelves[&shelf.parse().unwrap()], id.parse::<u64>().unwrap());
+        Reply::json(200, notes.iter().find(|note| note.id == id).unwrap().to_json())
     }
 
     fn history(&mut self, key: u64) -> &mut History {
-        let rng = Rng::with_seed(self.seed.rotate_left(32) ^ key).fork();
-        self.keys.entry(key).or_insert(History { rng, records: Vec::new(), lost_an_answer: false })
+        let (seed, unseen) = (self.seed.rotate_left(32), self.histories.len() as u64..=key);
+        self.histories.extend(unseen.map(|key| History {
+            rng: Rng::with_seed(seed ^ key).fork(),
+            records: Vec::new(),
+            lost_an_answer: false,
+            last_list_was_garbled: false,
+            was_sent_unmarked: false,
+        }));
+        &mut self.histories[key as usize]
+    }
+}
+
+impl Record {
+    fn to_json(&self) -> Value {
+        match is_note(self.key) {
+            true => json!({ "id": self.id, "text": text_of(self.key), "url": url(self.id) }),
+            false => json!({ "id": self.id, "alias": self.key.to_string(), "url": url(self.id) }),
+        }
     }
 }
 

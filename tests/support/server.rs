@@ -175,6 +175,8 @@ impl Server {
             loop {
                 let (stream, _) = listener.accept().await.unwrap();
                 connections.spawn(serve(stream, shared.clone()));
+                // A finished task keeps its memory until it is joined.
+                while connections.try_join_next().is_some() {}
             }
         }));
     }
