@@ -210,7 +210,7 @@ impl State {
             4..7 => (false, Reply::Reset),
             7..10 => (true, Reply::body(200, "text/html", "<html>Back soon</html>")),
             10..13 => (true, Reply::json(200, json!([])).header("Age", "7")),
-            _ => (false, Reply::json(200, list)),
+            _ => (false, Reply::body(200, "application/json", list)),
         };
         history.last_list_was_garbled = is_garbled && is_note(key);
         if matches!(&reply, Reply::Answer(answer) if answer.body == b"[]") && request.query("_").is_none() {
@@ -220,12 +220,15 @@ impl State {
     }
 
     /// The articles with this key's alias, or the notes on its shelf. The newest come first.
-    fn list(&mut self, key: u64, page: usize) -> Value {
+    fn list(&mut self, key: u64, page: usize) -> String {
         let (is_blind, now) = (self.is_blind, Instant::now());
         let records =
             if is_note(key) { self.shelves.entry(shelf_of(key)).or_default() } else { &mut self.history(key).records };
         let shown = records.iter().rev().filter(|record| record.shown_from <= now && !is_blind);
-        shown.skip((page - 1) * PAGE).take(PAGE).map(Record::to_json).collect()
+        format!(
+            "[{}]",
+            shown.skip((page - 1) * PAGE).take(PAGE).map(|record| record.to_json()).collect::<Vec<_>>().join(",")
+        )
     }
 
     /// The gate asks by id only for records that it was told of.
@@ -234,7 +237,7 @@ impl State {
             return Reply::json(200, json!({}));
         };
         let (notes, id) = (&self.shelves[&shelf.parse().unwrap()], id.parse::<u64>().unwrap());
-        Reply::json(200, notes.iter().find(|note| note.id == id).unwrap().to_json())
+        Reply::body(200, "application/json", notes.iter().find(|note| note.id == id).unwrap().to_json())
     }
 
     fn history(&mut self, key: u64) -> &mut History {
@@ -251,11 +254,11 @@ impl State {
 }
 
 impl Record {
-    fn to_json(&self) -> Value {
-        match is_note(self.key) {
-            true => json!({ "id": self.id, "text": text_of(self.key), "url": url(self.id) }),
-            false => json!({ "id": self.id, "alias": self.key.to_string(), "url": url(self.id) }),
-        }
+    /// Written as text, since building values for every list would take much of a long run.
+    fn to_json(self) -> String {
+        let (name, value) =
+            if is_note(self.key) { ("text", text_of(self.key)) } else { ("alias", self.key.to_string()) };
+        format!(r#"{{"id":{},"{name}":"{value}","url":"{}"}}"#, self.id, url(self.id))
     }
 }
 

@@ -13,10 +13,12 @@ pub struct Tally {
     pub resolved: usize,
     /// Notes that are left to an operator by design, since the list gave the gate no highest id before their send.
     pub unmarked: usize,
+    /// Other keys that are left to an operator. Of any further ones, the clients ran out of attempts.
+    held: usize,
     duplicates: usize,
     wrong_urls: usize,
     lost_acknowledgements: usize,
-    /// Other keys that are left to an operator although the CMS shows their record.
+    /// Keys that are held although the CMS shows their record.
     overlooked: usize,
 }
 
@@ -30,6 +32,7 @@ impl Tally {
         self.lost_answers += usize::from(was_lost);
         self.resolved += usize::from(was_lost && is_acknowledged);
         self.unmarked += usize::from(heard.is_held && !is_acknowledged && facts.may_lack_mark);
+        self.held += usize::from(heard.is_held && !is_acknowledged && !facts.may_lack_mark);
         self.duplicates += facts.urls.len().saturating_sub(1);
         self.wrong_urls += heard.urls.iter().chain(replayed).filter(|url| Some(*url) != facts.urls.first()).count();
         self.lost_acknowledgements += usize::from(is_acknowledged && replayed.is_none());

@@ -10,8 +10,8 @@ const CYCLE: u64 = 20;
 /// The places in a cycle whose keys are first sent together.
 const BATCHES: [Range<u64>; 2] = [12..15, 15..20];
 const NOTES: [Range<u64>; 2] = [9..12, 17..20];
-/// The gate reads only the newest 1,000 records or 50 pages. A shelf gets 150 notes, so every note is within reach.
-const KEYS_PER_SHELF: u64 = 500;
+/// The gate reads only the newest 1,000 records or 50 pages. A shelf gets about 60 notes, so every note is within reach.
+const KEYS_PER_SHELF: u64 = 200;
 
 /// An article has an alias. A note has none, so it is keyed by its content and looked for among the newest on its shelf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,7 +16,8 @@ const CLIENTS: usize = 16;
 #[ignore = "needs root and loop devices"]
 async fn a_power_cut_loses_no_claim_that_was_sent_and_no_result_that_was_answered() {
     let (cuts, mut rng) = (setting("POWER_CUTS", 5), fastrand::Rng::with_seed(1));
-    let (disk, cms, told) = (Disk::new(512), Cms::start(), RefCell::new(HashMap::new()));
+    // Each cut leaves up to 1,000 keys, and the gate keeps 256 MiB free. The image is sparse, so room costs nothing.
+    let (disk, cms, told) = (Disk::new(512 + 8 * cuts), Cms::start(), RefCell::new(HashMap::new()));
     let mut gate = gate_on(&cms, &disk.path("data")).start().await;
     for cut in 0..cuts {
         let (address, is_on, earlier) = (gate.address(), Cell::new(true), cms.records().len());
