@@ -12,6 +12,8 @@ mod multipart;
 mod path;
 mod xmlrpc;
 
+use std::borrow::Cow;
+
 pub use address::ResourceAddress;
 pub use content_type::{ContentType, file_name};
 pub use credential_names::is_credential_name;
@@ -19,6 +21,7 @@ pub use form::{Form, MAX_FIELDS};
 pub use graphql::{Failure, GraphQl, GraphQlError, Selection};
 pub use json::{Json, NoJson};
 pub use path::{FieldPath, PathStep};
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 pub use xmlrpc::XmlRpc;
 
 /// The value of a field.
@@ -82,9 +85,12 @@ pub fn to_utf8(bytes: &[u8], charset: &'static encoding_rs::Encoding) -> Result<
 
 /// Trims `text` and converts it to Unicode NFC, as keys and comparisons need it.
 pub fn normalize(text: &str) -> String {
-    use unicode_normalization::UnicodeNormalization;
-    let text = text.trim();
-    if text.is_ascii() { text.to_owned() } else { text.nfc().collect() }
+    to_nfc(text.trim()).into_owned()
+}
+
+/// Nearly all text is in NFC already, and checking that is many times faster than converting it.
+pub fn to_nfc(text: &str) -> Cow<'_, str> {
+    if is_nfc_quick(text.chars()) == IsNormalized::Yes { text.into() } else { text.nfc().collect() }
 }
 
 /// Appends `bytes` with a length prefix, so that the boundary between two values is unambiguous.

@@ -4,7 +4,8 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use unicode_normalization::UnicodeNormalization;
+
+use crate::document::to_nfc;
 
 static ENTITY: LazyLock<Regex> = LazyLock::new(|| pattern(r"&(?:#([0-9]+)|#[xX]([0-9a-fA-F]+)|[a-zA-Z][a-zA-Z0-9]*);"));
 static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"</?[a-zA-Z][^<>]*>"));
@@ -15,12 +16,15 @@ static ADDRESS: LazyLock<Regex> =
 pub fn normalize_html(html: &str) -> String {
     let address = |tag: &Captures| ADDRESS.captures(&tag[0]).map(|address| address[1].to_owned()).unwrap_or_default();
     // Other signs come and go with escaping, or have named entities.
-    without_markup(html, address).nfc().filter(|&c| c.is_alphanumeric() || "!#$%()*+,-.:=?@".contains(c)).collect()
+    to_nfc(&without_markup(html, address))
+        .chars()
+        .filter(|&c| c.is_alphanumeric() || "!#$%()*+,-.:=?@".contains(c))
+        .collect()
 }
 
 /// The words that a reader sees, in lower case.
 pub fn words(html: &str) -> Vec<String> {
-    let text = without_markup(html, |_| " ".into()).nfc().collect::<String>().to_lowercase();
+    let text = to_nfc(&without_markup(html, |_| " ".into())).to_lowercase();
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 

@@ -1,10 +1,14 @@
 //! The way of a guarded request: read the key's record, let the ledger decide, act, and repeat until there is a response.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
+use futures_util::FutureExt;
 use tokio_util::task::TaskTracker;
 
 use super::{
@@ -87,17 +91,24 @@ impl Engine {
         if !self.routes_are_checked.load(Ordering::Acquire) {
             return Some(Problem::from(StoreError::Unavailable(String::new())).into());
         }
-        // The task outlives the client, so the CMS's answer is always recorded.
         let engine = self.clone();
-        let task = self.tasks.spawn(Span::current().around(async move {
+        let work = Box::pin(async move {
             let mut progress = Progress::new(&request);
             let response = engine.run(&request, &mut progress).await.unwrap_or_else(|problem| Some(problem.into()));
             Some(progress.finish(&request, response?))
-        }));
-        // A task that panics drops its key's lock, so the next reader finds the claim abandoned and the key unknown.
-        task.await.unwrap_or_else(|_| Some(messages::panicked().into()))
+        });
+        // A panic drops the key's lock, so the next reader finds the claim abandoned and the key unknown.
+        let mut work = Span::current().around(AssertUnwindSafe(work).catch_unwind());
+        // A replay from sled is ready at once. Anything else gets a task, which outlives the client, so that the CMS's
+        // answer is always recorded.
+        let result = match (&mut work).now_or_never() {
+            Some(result) => result.ok(),
+            None => self.tasks.spawn(work).await.ok().and_then(Result::ok),
+        };
+        result.unwrap_or_else(|| Some(messages::panicked().into()))
     }
 
+    /// The steps that a replay does not take are boxed, since this future is allocated and moved for every request.
     async fn run<'a>(
         self: &'a Arc<Self>,
         request: &GuardedRequest,
@@ -121,7 +132,7 @@ impl Engine {
                 (Decision::Send { was_absent, mark }, record) => {
                     let attempt = Attempt { was_absent, ..self.attempt(request) };
                     if let Flow::Respond(response) =
-                        self.claim_and_send(request, record, attempt, mark, progress).await?
+                        Box::pin(self.claim_and_send(request, record, attempt, mark, progress)).await?
                     {
                         return Ok(Some(response));
                     }
@@ -141,7 +152,7 @@ impl Engine {
                     failpoint("recovery.recorded");
                 }
                 (Decision::Free(reason), Some(record)) => {
-                    self.free(request, key, &record, reason).await?;
+                    Box::pin(self.free(request, key, &record, reason)).await?;
                     failpoint("recovery.recorded");
                 }
                 (Decision::Update(_) | Decision::Free(_), None) => {}
@@ -156,7 +167,7 @@ impl Engine {
                     if let Some(record) = record {
                         // The finding is only for the operator, so the response does not depend on storing it.
                         let note = |record: &KeyRecord| record.note_finding(&hold.reason, self.records.now());
-                        let _ = self.records.update(key, record, note).await;
+                        let _ = Box::pin(self.records.update(key, record, note)).await;
                     }
                     return Err(problem);
                 }
@@ -203,7 +214,7 @@ impl Engine {
         let key = progress.location.key;
         self.await_delivery(request, key).await;
         let record = match &progress.lock {
-            Some(lock) => self.records.current(key, lock).await?,
+            Some(lock) => Box::pin(self.records.current(key, lock)).await?,
             None => match self.records.get(key).await? {
                 Some(record) if record.done().is_some() && !record.is_expired(self.records.now()) => Some(record),
                 record => {
@@ -220,7 +231,7 @@ impl Engine {
                     let lock = progress.lock.insert(lock.ok_or_else(|| messages::in_progress(request))?);
                     // A free key needs no second read: if it has been claimed since, this request's claim fails.
                     let is_free = record.is_none() && !lock.waited && !self.records.has_unsaved(key);
-                    if is_free { None } else { self.records.current(key, lock).await? }
+                    if is_free { None } else { Box::pin(self.records.current(key, lock)).await? }
                 }
             },
         };

@@ -15,6 +15,7 @@ use crate::{
 
 /// A store that is away must not hold up the response to a write for long.
 const NOTE_TIMEOUT: Duration = Duration::from_secs(1);
+const NOTES_PER_PAGE: usize = 256;
 const MOST_UNSAVED: usize = 10_000;
 /// The time of the latest DELETE of anything. While it is old, a replay need not read the other notes.
 const ANY_DELETE: &str = "deleted_at";
@@ -66,7 +67,9 @@ impl Engine {
             names.extend(addresses.iter().filter(matters).map(|address| note_name(UPDATED, address)));
         }
         self.audits.note_write(&addresses);
-        let _ = tokio::time::timeout(NOTE_TIMEOUT, self.save_notes(names)).await;
+        if !names.is_empty() {
+            let _ = tokio::time::timeout(NOTE_TIMEOUT, self.save_notes(names)).await;
+        }
     }
 
     /// What has passed through any gate for the resource of a done key, as far as its decision can depend on it.
@@ -90,12 +93,17 @@ impl Engine {
             KEPT_FOR.iter().any(|(kind, span)| name.starts_with(kind) && now.since(at) > *span)
         };
         locked(&self.unsaved_notes.0).retain(|name, at| !is_old(name, *at));
-        for (name, value) in timed_store("list", self.records.store.all_meta()).await? {
-            if value.split(' ').next().unwrap_or_default().parse().is_ok_and(|at| is_old(&name, Timestamp(at))) {
-                timed_store("write", self.records.store.remove_meta(&name)).await?;
+        let (store, mut after) = (&self.records.store, None);
+        loop {
+            let page = timed_store("list", store.list_meta(after.as_deref(), NOTES_PER_PAGE)).await?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            after = Some(last.clone());
+            for (name, value) in page {
+                if value.split(' ').next().unwrap_or_default().parse().is_ok_and(|at| is_old(&name, Timestamp(at))) {
+                    timed_store("write", store.remove_meta(&name)).await?;
+                }
             }
         }
-        Ok(())
     }
 
     async fn save_notes(&self, names: Vec<String>) {

@@ -204,7 +204,7 @@ impl Proxy {
         let Some(matched) = matched else {
             permit.wait_for_cms().map_err(|problem| Refusal { route: None, problem })?;
             report::unmatched(&request.methods());
-            return Ok(self.forward(&request).await);
+            return Ok(Box::pin(self.forward(&request)).await);
         };
         let route = matched.route.clone();
         context.route = Some(route.clone());
@@ -230,7 +230,7 @@ impl Proxy {
         };
         let result = match &route.action {
             Action::Pass => match permit.wait_for_cms() {
-                Ok(()) => Ok(self.forward(&request).await),
+                Ok(()) => Ok(Box::pin(self.forward(&request)).await),
                 Err(problem) => Err(problem),
             },
             Action::Batch(settings) => {
@@ -247,17 +247,17 @@ impl Proxy {
                     Ok(self.handle_once(session, request.admitted(started, permit), started).await)
                 }
                 Ok(Identified::Keyless(request)) => match permit.wait_for_cms() {
-                    Ok(()) => Ok(self.forward(&request).await),
+                    Ok(()) => Ok(Box::pin(self.forward(&request)).await),
                     Err(problem) => Err(problem),
                 },
                 Err(problem) => Err(problem),
             },
             Action::Webhook(webhook) => {
-                self.handle_webhook(config, &matched, webhook, request, verified, started).await
+                Box::pin(self.handle_webhook(config, &matched, webhook, request, verified, started)).await
             }
             Action::Retry(retry) => {
                 permit.wait_for_cms().map_err(|problem| Refusal { route: Some(route.clone()), problem })?;
-                let (result, attempts) = self.retrier.send(&route.name, retry, &request).await;
+                let (result, attempts) = Box::pin(self.retrier.send(&route.name, retry, &request)).await;
                 let response = result.map_or_else(|problem| refuse(config, Some(&route), problem), Response::from);
                 report::retried(config, &route, &request.head, &response, attempts, started);
                 Ok(response)

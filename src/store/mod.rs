@@ -13,7 +13,6 @@ mod sled;
 pub mod transfer;
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime},
@@ -25,7 +24,7 @@ pub use keys::{KeyCounts, KeyFilter, KeyStore};
 pub use room::Room;
 
 #[cfg(any(test, fuzzing))]
-pub use self::sled::keys::{decode as decode_record, encode as encode_record};
+pub use self::sled::value::{decode as decode_record, encode as encode_record};
 use crate::ledger::{LeaseId, Timestamp};
 
 pub const SHORTEST_LEASE: Duration = Duration::from_secs(1);
@@ -103,7 +102,8 @@ pub trait MetadataStore: Send + Sync {
     /// A named value, such as a route's key recipe.
     async fn meta(&self, name: &str) -> Result<Option<String>>;
 
-    async fn all_meta(&self) -> Result<BTreeMap<String, String>>;
+    /// Up to `limit` values whose names are above `after`, in the order of their names. There can be one for each key.
+    async fn list_meta(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>>;
 
     async fn set_meta(&self, name: &str, value: &str) -> Result<()>;
 

@@ -13,6 +13,8 @@ use super::metrics;
 
 /// Lines that do not fit are dropped and counted.
 const MAX_QUEUED_BYTES: usize = 1 << 20;
+/// Under load, the lines of this long share one write, instead of each waking the thread.
+const GATHER_TIME: Duration = Duration::from_millis(2);
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue { lines: Vec::new(), unwritten_bytes: 0, dropped_lines: 0 });
@@ -37,9 +39,11 @@ impl Write for QueueWriter {
             queue.dropped_lines += 1;
             metrics::LOG_LINES_DROPPED.inc();
         } else {
+            if queue.lines.is_empty() {
+                QUEUED.notify_one();
+            }
             queue.lines.extend_from_slice(line);
             queue.unwritten_bytes += line.len();
-            QUEUED.notify_one();
         }
         Ok(line.len())
     }
@@ -67,6 +71,7 @@ pub fn write_forever() {
             tracing::warn!(dropped, "log lines were dropped, because standard error was not read in time");
         }
         WRITTEN.notify_all();
+        std::thread::sleep(GATHER_TIME);
     }
 }
 

@@ -175,7 +175,15 @@ async fn metadata_is_read_and_removed_by_its_whole_name(backend: &Backend) {
     }
     let store = backend.reopen(store).await;
     assert_eq!(store.meta("recipe:a").await.unwrap(), None);
-    assert_eq!(store.all_meta().await.unwrap(), [("recipe:ab".into(), "recipe:ab".into())].into());
+    assert_eq!(store.list_meta(None, 9).await.unwrap(), [("recipe:ab".into(), "recipe:ab".into())]);
+
+    for name in ["owner:2", "owner:1", "updated:1"] {
+        store.set_meta(name, "").await.unwrap();
+    }
+    let names = async |after| store.list_meta(after, 2).await.unwrap().into_iter().map(|it| it.0).collect::<Vec<_>>();
+    assert_eq!(names(None).await, ["owner:1", "owner:2"]);
+    assert_eq!(names(Some("owner:2")).await, ["recipe:ab", "updated:1"]);
+    assert_eq!(names(Some("updated:1")).await, [""; 0]);
 }
 
 async fn everything_outlives_the_gate_but_its_lease(backend: &Backend) {

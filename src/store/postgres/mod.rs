@@ -13,7 +13,7 @@ mod tests;
 mod tls;
 mod url;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use self::url::PostgresUrl;
 use async_trait::async_trait;
@@ -102,9 +102,11 @@ impl MetadataStore for PostgresStore {
         .await
     }
 
-    async fn all_meta(&self) -> Result<BTreeMap<String, String>> {
+    async fn list_meta(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT name, value FROM oncegate_notes WHERE name > $1 ORDER BY name LIMIT $2";
+        let (after, limit) = (after.unwrap_or_default(), i64::try_from(limit).unwrap_or(i64::MAX));
         self.run(async |client| {
-            let rows = client.rows("SELECT name, value FROM oncegate_notes", &[]).await?;
+            let rows = client.rows(sql, &[&after, &limit]).await?;
             rows.iter().map(|row| Ok((row.try_get(0)?, to_text(row.try_get(1)?)?))).collect()
         })
         .await

@@ -16,7 +16,7 @@ mod tests;
 mod transaction;
 mod url;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use redis::{FromRedisValue, Script, ScriptInvocation};
@@ -117,9 +117,9 @@ impl MetadataStore for RedisStore {
         self.value(format!("{NOTE}{name}")).await?.map(|value| to_text(&value)).transpose()
     }
 
-    async fn all_meta(&self) -> Result<BTreeMap<String, String>> {
+    async fn list_meta(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
         let note = |found: records::Found| Ok(Some((found.name()[NOTE.len()..].to_owned(), to_text(&found.value)?)));
-        Ok(self.scan(Range::of(&format!("|{NOTE}")), usize::MAX, note).await?.into_iter().collect())
+        self.scan(Range::above(&format!("|{NOTE}"), after), limit, note).await
     }
 
     async fn set_meta(&self, name: &str, value: &str) -> Result<()> {

@@ -1,17 +1,16 @@
 //! Records, and the indexes and counts that change with them.
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
 use super::{
     SledStore,
     disk::{Head, Read, Snapshot, Transaction},
     table::{Table, time_bytes, time_from},
-    to_array, to_text,
+    to_array, to_text, value,
 };
 use crate::{
     ledger::{Key, KeyRecord, StateName, Timestamp, Version},
-    store::{KeyCounts, KeyFilter, KeyStore, LeaseStore, Result, Room, StoreError, record},
+    store::{KeyCounts, KeyFilter, KeyStore, LeaseStore, Result, Room, record},
 };
 
 /// A long listing takes a new snapshot after this many records, so that old values do not stay in memory.
@@ -26,10 +25,11 @@ impl KeyStore for SledStore {
     }
 
     async fn swap(&self, key: Key, expected: Option<Version>, next: Option<&KeyRecord>) -> Result<bool> {
-        let next = next.map(|record| encode(record).map(|value| (value, IndexKeys::of(key, record)))).transpose()?;
+        let next =
+            next.map(|record| value::encode(record).map(|value| (value, IndexKeys::of(key, record)))).transpose()?;
         self.disk
             .write(move |transaction| {
-                let current = load(transaction, key)?;
+                let current = load_without_body(transaction, key)?;
                 if current.as_ref().map(|record| record.version) != expected {
                     return Ok(false);
                 }
@@ -71,10 +71,11 @@ impl KeyStore for SledStore {
             let (mut page, mut size) = (Vec::new(), 0);
             let after = after.map(|key| Table::Keys.key(&[&key.0]));
             for head in snapshot.scan_heads(&Table::Keys.key(&[]), after.as_deref(), limit)? {
-                let (name, value) = head.assemble(snapshot)?;
+                let (name, stored) = head.assemble(snapshot)?;
                 let key = key_in_index(&name)?;
-                page.push((key, decode(key, &value)?));
-                size += value.len();
+                let record = value::decode(key, &stored)?;
+                size += record.done().and_then(|done| done.answer.as_ref()).map_or(0, |own| own.answer.body.len());
+                page.push((key, record));
                 if size >= bytes {
                     break;
                 }
@@ -131,7 +132,7 @@ pub(super) fn remove_expired(transaction: &mut Transaction, now: Timestamp) -> R
     while let due @ [.., last] = &expired_after(transaction, after.as_deref(), now)?[..] {
         for index_key in due {
             let key = key_in_index(index_key)?;
-            if let Some(record) = load(transaction, key)?.filter(|record| record.done().is_some()) {
+            if let Some(record) = load_without_body(transaction, key)?.filter(|record| record.done().is_some()) {
                 IndexKeys::of(key, &record).remove(transaction)?;
                 transaction.delete(&Table::Keys.key(&[&key.0]))?;
             }
@@ -168,39 +169,18 @@ fn page(
 
 /// Reads beyond the record's first cell only if its JSON goes on there.
 fn without_body(source: &impl Read, key: Key, head: Head) -> Result<KeyRecord> {
-    if let Some((format, json, _)) = head.beginning()?.and_then(parts) {
-        return record::join(key, format, json, Bytes::new());
+    match head.beginning()? {
+        Some(beginning) if value::has_record(beginning) => value::decode_without_body(key, beginning),
+        _ => value::decode_without_body(key, &head.assemble(source)?.1),
     }
-    let (_, value) = head.assemble(source)?;
-    let (format, json, _) = parts(&value).ok_or_else(|| cut_off(key))?;
-    record::join(key, format, json, Bytes::new())
 }
 
 fn load(source: &impl Read, key: Key) -> Result<Option<KeyRecord>> {
-    source.get(&Table::Keys.key(&[&key.0]))?.map(|value| decode(key, &value)).transpose()
+    source.get(&Table::Keys.key(&[&key.0]))?.map(|stored| value::decode(key, &stored)).transpose()
 }
 
-/// A stored format: the format byte, the length of the JSON, the JSON, and the answer's body.
-pub fn encode(record: &KeyRecord) -> Result<Vec<u8>> {
-    let (json, body) = record::split(record)?;
-    let length = u32::try_from(json.len()).map_err(|_| StoreError::Unavailable("a record is over 4 GiB".into()))?;
-    Ok([&[record::FORMAT][..], &length.to_be_bytes(), json.as_bytes(), &body].concat())
-}
-
-pub fn decode(key: Key, value: &Bytes) -> Result<KeyRecord> {
-    let (format, json, body) = parts(value).ok_or_else(|| cut_off(key))?;
-    record::join(key, format, json, value.slice_ref(body))
-}
-
-/// The format, the JSON and the body.
-fn parts(value: &[u8]) -> Option<(u8, &[u8], &[u8])> {
-    let (&[format, length @ ..], rest) = value.split_first_chunk::<5>()?;
-    let (json, body) = rest.split_at_checked(u32::from_be_bytes(length) as usize)?;
-    Some((format, json, body))
-}
-
-fn cut_off(key: Key) -> StoreError {
-    record::unreadable(key, "it is cut off")
+fn load_without_body(source: &impl Read, key: Key) -> Result<Option<KeyRecord>> {
+    source.get(&Table::Keys.key(&[&key.0]))?.map(|stored| value::decode_without_body(key, &stored)).transpose()
 }
 
 /// A record's keys in the indexes, and the key of the counter that counts it.

@@ -2,12 +2,12 @@
 
 mod disk;
 mod inbox;
-pub(super) mod keys;
+mod keys;
 mod reclaim;
 mod table;
+pub(super) mod value;
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::Instant,
@@ -111,8 +111,10 @@ impl MetadataStore for SledStore {
         stored.map(|value| to_text(&value)).transpose()
     }
 
-    async fn all_meta(&self) -> Result<BTreeMap<String, String>> {
-        let stored = self.disk.read(|snapshot| snapshot.scan(&Table::Metadata.key(&[]), None, usize::MAX))?;
+    async fn list_meta(&self, after: Option<&str>, limit: usize) -> Result<Vec<(String, String)>> {
+        let after = after.map(|name| Table::Metadata.key(&[name.as_bytes()]));
+        let scan = move |snapshot: &disk::Snapshot| snapshot.scan(&Table::Metadata.key(&[]), after.as_deref(), limit);
+        let stored = self.disk.read_blocking(scan).await?;
         stored.iter().map(|(name, value)| Ok((to_text(&name[1..])?, to_text(value)?))).collect()
     }
 

@@ -38,13 +38,22 @@ impl Export {
     /// Receipts come before events, and events before marks. In that order, an export of a running inbox holds no
     /// receipt without its event, and no event above its entry's mark.
     async fn everything(&mut self) -> Result<()> {
-        for (name, value) in self.store.all_meta().await? {
-            self.add(Item::Meta { name, value }).await?;
-        }
+        self.metadata().await?;
         self.keys().await?;
         self.receipts().await?;
         self.events().await?;
         self.marks().await
+    }
+
+    async fn metadata(&mut self) -> Result<()> {
+        let mut after = None;
+        while let Some(page) = unless_empty(self.store.list_meta(after.as_deref(), PAGE).await?) {
+            for (name, value) in page {
+                after = Some(name.clone());
+                self.add(Item::Meta { name, value }).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn keys(&mut self) -> Result<()> {

@@ -233,7 +233,7 @@ async fn an_export_that_fails_on_the_way_says_why() {
     let (_backend, store) = filled(1).await;
     let mut chunks = export(store.clone()).await.unwrap();
     futures_util::FutureExt::now_or_never(store.close());
-    while store.all_meta().await.is_ok() {
+    while store.meta("").await.is_ok() {
         std::thread::yield_now();
     }
     let error = decoded(&chunks.recv().await.unwrap()).err();

@@ -1,8 +1,8 @@
 //! An open sled database: checked when it is opened, and changed one batch at a time.
 
 use std::{
-    collections::HashSet,
-    hash::BuildHasher,
+    collections::BTreeSet,
+    hash::{BuildHasher, RandomState},
     path::Path,
     sync::Arc,
     time::{Duration, Instant},
@@ -220,24 +220,28 @@ fn damaged<T>(cause: String) -> Result<T> {
 
 /// A hash of every key that has a record, so that a key which sled loses while running is not claimed again.
 #[derive(Default)]
-struct KnownKeys(HashSet<u64>);
+struct KnownKeys {
+    /// A hash table would take up to twice the memory, and half as much again while it grows.
+    hashes: BTreeSet<u64>,
+    hasher: RandomState,
+}
 
 impl KnownKeys {
     fn contains(&self, name: &[u8]) -> bool {
-        self.hash(name).is_some_and(|hash| self.0.contains(&hash))
+        self.hash(name).is_some_and(|hash| self.hashes.contains(&hash))
     }
 
     fn set(&mut self, name: &[u8], is_present: bool) {
         let Some(hash) = self.hash(name) else { return };
         if is_present {
-            self.0.insert(hash);
+            self.hashes.insert(hash);
         } else {
-            self.0.remove(&hash);
+            self.hashes.remove(&hash);
         }
     }
 
     /// `None` unless the cell is the head of a key's record.
     fn hash(&self, name: &[u8]) -> Option<u64> {
-        name.starts_with(&[HEAD, Table::Keys as u8]).then(|| self.0.hasher().hash_one(name))
+        name.starts_with(&[HEAD, Table::Keys as u8]).then(|| self.hasher.hash_one(name))
     }
 }
