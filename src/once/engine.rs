@@ -1,14 +1,10 @@
 //! The way of a guarded request: read the key's record, let the ledger decide, act, and repeat until there is a response.
 
-use std::{
-    panic::AssertUnwindSafe,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
-use futures_util::FutureExt;
 use tokio_util::task::TaskTracker;
 
 use super::{
@@ -91,21 +87,16 @@ impl Engine {
         if !self.routes_are_checked.load(Ordering::Acquire) {
             return Some(Problem::from(StoreError::Unavailable(String::new())).into());
         }
+        // The task outlives the client, so the CMS's answer is always recorded. A replay needs no task, but is no faster
+        // without one: under load, the tasks make the responses leave in bursts, which wakes the clients less often.
         let engine = self.clone();
-        let work = Box::pin(async move {
+        let task = self.tasks.spawn(Span::current().around(Box::pin(async move {
             let mut progress = Progress::new(&request);
             let response = engine.run(&request, &mut progress).await.unwrap_or_else(|problem| Some(problem.into()));
             Some(progress.finish(&request, response?))
-        });
-        // A panic drops the key's lock, so the next reader finds the claim abandoned and the key unknown.
-        let mut work = Span::current().around(AssertUnwindSafe(work).catch_unwind());
-        // A replay from sled is ready at once. Anything else gets a task, which outlives the client, so that the CMS's
-        // answer is always recorded.
-        let result = match (&mut work).now_or_never() {
-            Some(result) => result.ok(),
-            None => self.tasks.spawn(work).await.ok().and_then(Result::ok),
-        };
-        result.unwrap_or_else(|| Some(messages::panicked().into()))
+        })));
+        // A task that panics drops its key's lock, so the next reader finds the claim abandoned and the key unknown.
+        task.await.unwrap_or_else(|_| Some(messages::panicked().into()))
     }
 
     /// The steps that a replay does not take are boxed, since this future is allocated and moved for every request.
