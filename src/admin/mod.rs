@@ -32,6 +32,18 @@ use tracing::Instrument;
 use self::{error::ApiError, openapi::Api};
 use crate::{config::SharedConfig, once::Engine, store::SharedStore, webhook::Inbox};
 
+/// For the fuzz targets.
+#[cfg(any(test, fuzzing))]
+pub mod parsers {
+    pub use super::{
+        access::{has_bearer, require_local_host, require_same_origin},
+        console::{page::own_page, session::has_session},
+        inbox::parse_event_id,
+        keys::parse_key,
+        query::{Needle, Order, Period, page_size},
+    };
+}
+
 /// The state that every handler shares.
 #[derive(Clone)]
 pub struct Admin {

@@ -32,6 +32,12 @@ use tokio::runtime::Builder;
 
 use crate::{config::ConfigError, server::StartError, telemetry::logs};
 
+/// For the fuzz targets.
+#[cfg(any(test, fuzzing))]
+pub mod parsers {
+    pub use super::{curl::Written, sample::SampleFlags};
+}
+
 /// A reverse proxy that makes writes to a CMS safe to retry.
 #[derive(Parser)]
 #[command(name = "oncegate", version, arg_required_else_help = true)]
@@ -75,7 +81,7 @@ enum Command {
 
 /// Why a command failed, as a message for its user.
 #[derive(Debug)]
-enum CliError {
+pub enum CliError {
     /// Bad usage or configuration, which exits with 2. Other errors exit with 1.
     Usage(String),
     Other(String),

@@ -35,3 +35,11 @@ pub use lookup::{LookupClient, MadeUpLookup};
 pub use operator::{Adopted, Adoption, Asked, BulkRelease, Expected, OperatorError, Reconciled};
 pub use trial::Trial;
 pub use writes::PassingWrite;
+
+/// For the fuzz targets.
+#[cfg(any(test, fuzzing))]
+pub mod parsers {
+    pub use super::{
+        answer::classify, batch::records::answers as answers_by_record, dated::seconds_of, lookup::cache::resources_in,
+    };
+}

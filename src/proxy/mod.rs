@@ -40,6 +40,12 @@ use crate::{
     webhook::Inbox,
 };
 
+/// For the fuzz targets.
+#[cfg(any(test, fuzzing))]
+pub mod parsers {
+    pub use super::socket::{ClientSocket, is_unfinished_header};
+}
+
 pub struct Proxy {
     config: SharedConfig,
     store: SharedStore,

@@ -67,6 +67,11 @@ impl ClientSocket {
         Ok(Self { id, stream, is_refused: false, held_header: Vec::new() })
     }
 
+    #[cfg(any(test, fuzzing))]
+    pub fn over(stream: tokio::io::DuplexStream) -> Self {
+        Self { id: 0, stream: Box::new(stream), is_refused: false, held_header: Vec::new() }
+    }
+
     fn poll_write_held(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
         while !self.held_header.is_empty() {
             let count = ready!(Pin::new(&mut self.stream).poll_write(context, &self.held_header))?;
@@ -84,7 +89,7 @@ impl ClientSocket {
 }
 
 /// Bytes that cannot begin an HTTP request count as finished, so that pingora refuses them at once.
-fn is_unfinished_header(start: &[u8]) -> bool {
+pub fn is_unfinished_header(start: &[u8]) -> bool {
     let has = |end: &[u8]| memchr::memmem::find(start, end).is_some();
     start.first().is_none_or(u8::is_ascii_alphabetic) && !has(b"\n\r\n") && !has(b"\n\n")
 }

@@ -27,6 +27,27 @@ pub use room::Room;
 pub use self::sled::value::{decode as decode_record, encode as encode_record};
 use crate::ledger::{LeaseId, Timestamp};
 
+/// For the fuzz targets.
+#[cfg(any(test, fuzzing))]
+pub mod parsers {
+    pub use super::{
+        postgres::{
+            tls::{certificate::Certificate, server::covers},
+            url::PostgresUrl,
+        },
+        redis::{
+            inbox::rows::Row as RedisRow,
+            records::{json as redis_json, parse as parse_redis},
+            url::RedisUrl,
+        },
+        sled::{
+            disk::parsers as disk,
+            inbox::rows::{InboxRow, encode_payload, load_payload},
+            table::Table,
+        },
+    };
+}
+
 pub const SHORTEST_LEASE: Duration = Duration::from_secs(1);
 
 pub type Result<T> = std::result::Result<T, StoreError>;

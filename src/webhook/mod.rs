@@ -10,6 +10,8 @@ mod worker;
 use std::{sync::Arc, time::Duration};
 
 pub use extract::read_event;
+#[cfg(any(test, fuzzing))]
+pub use payload::{pack as pack_payload, unpack as unpack_payload};
 use tokio::sync::Notify;
 
 use crate::{

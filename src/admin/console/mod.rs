@@ -11,8 +11,8 @@ mod key;
 mod keys;
 mod list;
 mod overview;
-mod page;
-mod session;
+pub(super) mod page;
+pub(super) mod session;
 
 use axum::{
     Extension, Router,

@@ -104,7 +104,7 @@ fn session(token: &Secret, expiry: i64) -> String {
     format!("{expiry}.{}", signature(token, expiry))
 }
 
-fn has_session(headers: &HeaderMap, token: &Secret, now: i64) -> bool {
+pub fn has_session(headers: &HeaderMap, token: &Secret, now: i64) -> bool {
     let is_valid = |cookie: &str| {
         let (expiry, signed) = cookie.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('=')?.split_once('.')?;
         let expiry = expiry.parse().ok().filter(|&expiry| now < expiry)?;

@@ -1,6 +1,6 @@
 //! Runs each item of a batch through the engine as if it were alone, except that all their sends travel in one request.
 
-mod records;
+pub(super) mod records;
 
 use std::sync::Arc;
 

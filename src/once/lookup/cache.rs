@@ -92,6 +92,11 @@ fn read_fresh(query: &Query, answer: Result<Answer, String>) -> LookupResult<Lis
     }
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn resources_in(query: &Query, answer: Answer) -> LookupResult<Vec<crate::document::Json>> {
+    read_fresh(query, Ok(answer)).and_then(|listing| LookupResult::Found(listing.resources))
+}
+
 /// Caches report a hit in headers of their own, such as `X-Cache: TCP_HIT` and `Cache-Status: edge; hit`.
 fn admits_cache(headers: &HeaderMap) -> bool {
     headers.iter().any(|(name, value)| {

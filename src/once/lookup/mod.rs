@@ -1,7 +1,7 @@
 //! Asks the CMS about one key, and reads what its answer shows.
 
 mod adopted;
-mod cache;
+pub(super) mod cache;
 pub(super) mod checks;
 mod created;
 mod made_up;

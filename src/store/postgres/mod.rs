@@ -10,8 +10,8 @@ mod pooler;
 mod schema;
 #[cfg(test)]
 mod tests;
-mod tls;
-mod url;
+pub(super) mod tls;
+pub(super) mod url;
 
 use std::{sync::Arc, time::Duration};
 

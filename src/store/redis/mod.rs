@@ -6,15 +6,15 @@
 mod connection;
 mod durability;
 mod error;
-mod inbox;
+pub(super) mod inbox;
 mod keys;
-mod records;
+pub(super) mod records;
 mod scripts;
 mod server;
 #[cfg(test)]
 mod tests;
 mod transaction;
-mod url;
+pub(super) mod url;
 
 use std::{sync::Arc, time::Duration};
 

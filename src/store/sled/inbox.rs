@@ -1,7 +1,7 @@
 //! The inbox's transactions. Each reads what a rule asks for, calls it, and writes the result.
 
 mod events;
-mod rows;
+pub mod rows;
 
 use async_trait::async_trait;
 use rows::InboxRow;

@@ -1,10 +1,10 @@
 //! The store of a single gate, in a directory.
 
-mod disk;
-mod inbox;
+pub(super) mod disk;
+pub(super) mod inbox;
 mod keys;
 mod reclaim;
-mod table;
+pub(super) mod table;
 pub(super) mod value;
 
 use std::{

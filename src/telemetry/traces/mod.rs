@@ -15,6 +15,8 @@ use opentelemetry_sdk::{
     trace::{SdkTracer, SdkTracerProvider},
 };
 pub use span::Span;
+#[cfg(any(test, fuzzing))]
+pub use span::trace_in;
 use variables::ExportSettings;
 
 use super::metrics;

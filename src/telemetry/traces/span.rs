@@ -133,7 +133,7 @@ impl Span {
 }
 
 /// `tracestate` is left out, or every queued span would hold a copy of as much text as the client likes.
-fn trace_in(headers: &HeaderMap) -> Context {
+pub fn trace_in(headers: &HeaderMap) -> Context {
     let Some(traceparent) = headers.get(TRACEPARENT) else { return Context::new() };
     let alone = HeaderMap::from_iter([(TRACEPARENT, traceparent.clone())]);
     TraceContextPropagator::new().extract_with_context(&Context::new(), &HeaderExtractor(&alone))

@@ -1,22 +1,27 @@
-//! Stored records, and the export stream.
+//! Stored key records, the rows of a Redis store, and the export stream.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use crate::{
+    inbox::{HighWaterMark, InboxEvent, Receipt},
     ledger::{Evidence, Incoming, Key, KeyEnds, KeyRecord, Policy, SeenWrites, Situation, Timestamp, Trust, decide},
     store::{
         decode_record, encode_record,
+        parsers::{RedisRow, parse_redis, redis_json},
         transfer::{Decoder, Encoder, Header, InvalidExport, Item},
     },
 };
 
-/// Reads the input as a stored record, as an export, and as bare lines of items, which get past the export's checksums.
+/// Reads the input as a stored record or row, as an export, and as bare lines of items, which get past the export's checksums.
 pub fn stored(input: &[u8]) {
     if let Ok(record) = decode_record(Key([0; 32]), &Bytes::copy_from_slice(input)) {
         exercise_record(&record);
     }
+    check_row::<InboxEvent>(input);
+    check_row::<Receipt>(input);
+    check_row::<HighWaterMark>(input);
     let chunk_size = usize::from(input.last().copied().unwrap_or_default()) + 1;
     assert_eq!(import(input, chunk_size).ok(), import(input, usize::MAX).ok(), "the result depends on the chunk size");
 
@@ -30,6 +35,13 @@ pub fn stored(input: &[u8]) {
         }
     }
     assert_eq!(import(&encoder.finish(), chunk_size), Ok(items));
+}
+
+fn check_row<T: RedisRow>(input: &[u8]) {
+    let Ok(row) = parse_redis::<T>("row", input) else { return };
+    assert!(parse_redis::<T>("row", &redis_json(&row).expect("it was read")).is_ok_and(|read| read == row));
+    // An entry of the index is a sort key, this sign, and the row's name.
+    assert!(!row.footprint().sort_keys.iter().any(|key| key.contains('|')), "the index would name another row");
 }
 
 fn import(export: &[u8], chunk_size: usize) -> Result<Vec<Item>, InvalidExport> {

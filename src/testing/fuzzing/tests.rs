@@ -13,9 +13,14 @@ fn run_seeds(name: &str, target: fn(&[u8])) {
 
 #[test]
 fn every_target_takes_its_seeds() {
+    run_seeds("answer", super::answer);
     run_seeds("body", super::body);
-    run_seeds("head", super::head);
     run_seeds("config", super::config);
+    run_seeds("connection", super::connection);
+    run_seeds("disk", super::disk);
+    run_seeds("head", super::head);
+    run_seeds("operator", super::operator);
     run_seeds("signature", super::signature);
     run_seeds("stored", super::stored);
+    run_seeds("stream", super::stream);
 }

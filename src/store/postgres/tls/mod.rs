@@ -1,8 +1,8 @@
 //! TLS to the database.
 
-mod certificate;
+pub mod certificate;
 mod client;
-mod server;
+pub mod server;
 
 use std::sync::Arc;
 

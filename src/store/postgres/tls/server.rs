@@ -86,7 +86,7 @@ impl Verifier {
 }
 
 /// A leading `*` stands for one label of a host name.
-fn covers(common_name: &str, host: &str) -> bool {
+pub fn covers(common_name: &str, host: &str) -> bool {
     match (common_name.strip_prefix("*."), host.split_once('.')) {
         (Some(domain), Some((_, hosts_domain))) if host.parse::<std::net::IpAddr>().is_err() => {
             domain.eq_ignore_ascii_case(hosts_domain)

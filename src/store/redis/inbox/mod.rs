@@ -2,7 +2,7 @@
 //! changed what was read, it starts again.
 
 mod restore;
-mod rows;
+pub mod rows;
 
 use async_trait::async_trait;
 use rows::{event_name, mark_name, queue_name, receipt_name};

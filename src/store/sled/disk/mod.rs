@@ -40,6 +40,22 @@ use writer::{Writer, WriterMessage};
 
 use crate::store::{OpenError, Result, StoreError};
 
+/// For the fuzz targets.
+#[cfg(any(test, fuzzing))]
+pub mod parsers {
+    pub use super::{
+        Read,
+        changes::{decode as decode_changes, encode as encode_change},
+        database::SEGMENT_BYTES,
+        directory::Directory,
+        gaps::check as check_gaps,
+        journal::Journal,
+        manifest::Manifest,
+        remains::Remains,
+        undo::overwritten_by,
+    };
+}
+
 /// Callers of `write` wait once this many transactions are queued.
 const QUEUE: usize = 1024;
 pub const OPENING: &str = "the store is still being checked";
