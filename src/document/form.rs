@@ -17,8 +17,8 @@ pub const MAX_FIELDS: usize = 10_000;
 #[derive(Clone, Debug, Default)]
 pub struct Form {
     pub entries: Vec<FormEntry>,
-    /// Only a multipart form has a closing delimiter.
-    pub closing: Option<multipart::ClosingDelimiter>,
+    /// Only a multipart form has a delimiter.
+    pub delimiter: Option<multipart::Delimiter>,
     /// Whether a path may go on into a field that holds JSON.
     pub reads_json: bool,
 }
@@ -50,7 +50,7 @@ impl Form {
             check_count(&entries)?;
             start = end + 1;
         }
-        Ok(Self { entries, closing: None, reads_json: false })
+        Ok(Self { entries, delimiter: None, reads_json: false })
     }
 
     pub fn multipart(source: &Bytes, content_type: ContentType) -> Result<Self, String> {
@@ -83,7 +83,7 @@ impl Form {
     }
 
     pub fn is_multipart(&self) -> bool {
-        self.closing.is_some()
+        self.delimiter.is_some()
     }
 
     pub fn fields(&self, path: &FieldPath) -> Vec<Field> {

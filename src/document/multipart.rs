@@ -9,11 +9,12 @@ use super::{
     form::{Form, FormEntry, check_count},
 };
 
-/// The delimiter that ends a multipart body.
+/// The delimiter between the parts of a multipart body.
 #[derive(Clone, Debug)]
-pub struct ClosingDelimiter {
-    pub offset: usize,
-    pub delimiter: Vec<u8>,
+pub struct Delimiter {
+    pub text: Vec<u8>,
+    /// Where it begins the first file's part, or else where it ends the body.
+    pub before_files: usize,
 }
 
 pub fn parse(source: &Bytes, boundary: &[u8]) -> Result<Form, String> {
@@ -25,15 +26,18 @@ pub fn parse(source: &Bytes, boundary: &[u8]) -> Result<Form, String> {
     });
 
     let mut at = delimiters.next().ok_or("the multipart boundary from its Content-Type is not in the body")?;
-    let mut entries = Vec::new();
+    let (mut entries, mut first_file) = (Vec::new(), None);
     while !source[at + delimiter.len()..].starts_with(b"--") {
         let next = delimiters.next().ok_or("the multipart body ends before its closing boundary")?;
-        entries.push(part(source, at, next).ok_or("a multipart part has no blank line after its headers")?);
+        let entry = part(source, at, next).ok_or("a multipart part has no blank line after its headers")?;
+        first_file = first_file.or(entry.filename.is_some().then_some(at));
+        entries.push(entry);
         check_count(&entries)?;
         at = next;
     }
     drop(delimiters);
-    Ok(Form { entries, closing: Some(ClosingDelimiter { offset: at, delimiter }), reads_json: false })
+    let delimiter = Delimiter { text: delimiter, before_files: first_file.unwrap_or(at) };
+    Ok(Form { entries, delimiter: Some(delimiter), reads_json: false })
 }
 
 /// Reads the part between the delimiters at `start` and `end`.

@@ -109,15 +109,12 @@ fn edit_form(form: &Form, body: &[u8], field: &FieldPath, stamp: &str, placement
     }
     let names = names(field.steps())?;
     let name = names[1..].iter().fold(names[0].to_owned(), |name, inner| format!("{name}[{inner}]"));
-    Some(match &form.closing {
-        Some(closing) => {
+    Some(match &form.delimiter {
+        Some(delimiter) => {
             let part = format!("\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{stamp}\r\n");
             // A CMS that streams an upload reads only the fields before the file.
-            let file = form.entries.iter().find(|entry| entry.filename.is_some()).and_then(|file| file.span.as_ref());
-            let at = file
-                .and_then(|file| memchr::memmem::rfind(&body[..file.start], &closing.delimiter))
-                .unwrap_or(closing.offset);
-            (at..at, [&closing.delimiter, part.as_bytes()].concat())
+            let at = delimiter.before_files;
+            (at..at, [&delimiter.text, part.as_bytes()].concat())
         }
         None => (body.len()..body.len(), format!("&{}={}", encode(&name), encode(stamp)).into()),
     })
