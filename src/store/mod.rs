@@ -23,8 +23,6 @@ use inbox::{InboxStore, InboxTransfer};
 pub use keys::{KeyCounts, KeyFilter, KeyStore};
 pub use room::Room;
 
-#[cfg(any(test, fuzzing))]
-pub use self::sled::value::{decode as decode_record, encode as encode_record};
 use crate::ledger::{LeaseId, Timestamp};
 
 /// For the fuzz targets.
@@ -44,6 +42,7 @@ pub mod parsers {
             disk::parsers as disk,
             inbox::rows::{InboxRow, encode_payload, load_payload},
             table::Table,
+            value::{decode as decode_record, decode_without_body, encode as encode_record},
         },
     };
 }

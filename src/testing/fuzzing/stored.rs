@@ -8,8 +8,7 @@ use crate::{
     inbox::{HighWaterMark, InboxEvent, Receipt},
     ledger::{Evidence, Incoming, Key, KeyEnds, KeyRecord, Policy, SeenWrites, Situation, Timestamp, Trust, decide},
     store::{
-        decode_record, encode_record,
-        parsers::{RedisRow, parse_redis, redis_json},
+        parsers::{RedisRow, decode_record, decode_without_body, encode_record, parse_redis, redis_json},
         transfer::{Decoder, Encoder, Header, InvalidExport, Item},
     },
 };
@@ -17,6 +16,8 @@ use crate::{
 /// Reads the input as a stored record or row, as an export, and as bare lines of items, which get past the export's checksums.
 pub fn stored(input: &[u8]) {
     if let Ok(record) = decode_record(Key([0; 32]), &Bytes::copy_from_slice(input)) {
+        let listed = decode_without_body(Key([0; 32]), input).expect("a listing can read what a request can");
+        assert_eq!((listed.version, listed.metadata), (record.version, record.metadata.clone()));
         exercise_record(&record);
     }
     check_row::<InboxEvent>(input);
