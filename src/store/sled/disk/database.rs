@@ -1,8 +1,6 @@
 //! An open sled database: checked when it is opened, and changed one batch at a time.
 
 use std::{
-    collections::BTreeSet,
-    hash::{BuildHasher, RandomState},
     path::Path,
     sync::Arc,
     time::{Duration, Instant},
@@ -16,6 +14,7 @@ use super::{
     entry::{self, CellRange, HEAD, Read},
     gaps,
     journal::Journal,
+    known_keys::KnownKeys,
     manifest::{CommitPoint, ContentDigest, Manifest},
     snapshot::Snapshot,
     sync,
@@ -26,7 +25,7 @@ use super::{
 use crate::{
     failpoint::failpoint,
     random::random,
-    store::{Result, StoreError, sled::table::Table},
+    store::{Result, StoreError},
 };
 
 /// A segment must hold more than four full pages of the largest cells. Its size can never change for an existing store.
@@ -216,32 +215,4 @@ fn size(name: &[u8], cell: Option<&[u8]>) -> u64 {
 
 fn damaged<T>(cause: String) -> Result<T> {
     Err(StoreError::Damaged(cause))
-}
-
-/// A hash of every key that has a record, so that a key which sled loses while running is not claimed again.
-#[derive(Default)]
-struct KnownKeys {
-    /// A hash table would take up to twice the memory, and half as much again while it grows.
-    hashes: BTreeSet<u64>,
-    hasher: RandomState,
-}
-
-impl KnownKeys {
-    fn contains(&self, name: &[u8]) -> bool {
-        self.hash(name).is_some_and(|hash| self.hashes.contains(&hash))
-    }
-
-    fn set(&mut self, name: &[u8], is_present: bool) {
-        let Some(hash) = self.hash(name) else { return };
-        if is_present {
-            self.hashes.insert(hash);
-        } else {
-            self.hashes.remove(&hash);
-        }
-    }
-
-    /// `None` unless the cell is the head of a key's record.
-    fn hash(&self, name: &[u8]) -> Option<u64> {
-        name.starts_with(&[HEAD, Table::Keys as u8]).then(|| self.hasher.hash_one(name))
-    }
 }

@@ -10,6 +10,7 @@ mod directory;
 mod entry;
 mod gaps;
 mod journal;
+mod known_keys;
 mod log;
 mod manifest;
 mod remains;
