@@ -121,7 +121,7 @@ impl ProxyHttp for Proxy {
         if let Some(observation) = &mut context.observation {
             observation.copy(chunk.as_deref().unwrap_or_default());
             if is_last {
-                self.observer.count(observation);
+                Box::pin(self.observer.count(observation)).await;
             }
         }
         Ok(())

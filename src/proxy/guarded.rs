@@ -183,7 +183,7 @@ impl Proxy {
             self.verify_before_parsing(matched.as_ref(), &head, &sent).map_err(|problem| unread(&head, problem))?;
 
         let (limit, is_compressed) = (limits.body, head.headers.contains_key(CONTENT_ENCODING));
-        let executor = Executor::for_size(if is_compressed { limit.0 } else { sent.len() }).await;
+        let executor = Executor::for_body(&head, sent.len(), limit).await;
         if is_compressed {
             // Reserve the largest decompressed size only now, so that requests which wait for a thread do not hold it.
             permit.memory.try_grow(limit.0).map_err(|problem| unread(&head, problem))?;

@@ -8,15 +8,15 @@ use std::{
     time::Instant,
 };
 
-use super::report;
+use super::{offload::Executor, report};
 use crate::{
     config::{Config, OnMissingKey},
     ledger::Key,
     limits::Permit,
-    once::identify,
+    once::{Identity, identify},
     problem::Code,
     request::{Head, Request},
-    route,
+    route::{self, Matched},
     telemetry::metrics,
 };
 
@@ -65,25 +65,16 @@ impl Observation {
 
 impl Observer {
     /// Counts a request whose body has passed.
-    pub fn count(&self, observation: &mut Observation) {
-        let (Some(head), config) = (observation.head.take(), &observation.config) else { return };
-        let (matched, request) = match observation.body.take() {
-            Some(body) => {
-                let request = Request::new(head, body.into(), config.limits.body);
-                (route::by_request(config, &request), Some(request))
-            }
-            None => (route::of_oversized(config, &head), None),
-        };
-        let Some(matched) = matched else { return };
+    pub async fn count(&self, observation: &mut Observation) {
+        let Some(head) = observation.head.take() else { return };
+        let (config, body) = (observation.config.clone(), observation.body.take());
+        let size = body.as_ref().map_or(0, Vec::len);
+        let executor = Executor::for_body(&head, size, config.limits.body).await;
+        let Some((matched, identity)) = executor.run(move || identify_copy(&config, head, body)).await else { return };
         let Some(plan) = matched.route.once() else { return };
         let route = matched.route.name.as_str();
         report::unguarded(route, "observe");
 
-        let identity = match request {
-            // No caller is stored or compared here, so any secret will do.
-            Some(request) => identify(plan, &request, &matched.captures, &[0; 32]).map_err(|problem| problem.code),
-            None => Err(Code::BodyTooLarge),
-        };
         let verdict = match identity {
             Ok(identity) => {
                 let retained_until = plan.retention.0.map(|retention| Instant::now() + retention);
@@ -121,6 +112,16 @@ impl Observer {
     fn seen(&self) -> MutexGuard<'_, SeenKeys> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// `None` if the request has no route to count it under. `body` is `None` if it was too large to copy.
+fn identify_copy(config: &Config, head: Head, body: Option<Vec<u8>>) -> Option<(Matched, Result<Identity, Code>)> {
+    let Some(body) = body else { return Some((route::of_oversized(config, &head)?, Err(Code::BodyTooLarge))) };
+    let request = Request::new(head, body.into(), config.limits.body);
+    let matched = route::by_request(config, &request)?;
+    // No caller is stored or compared here, so any secret will do.
+    let identity = identify(matched.route.once()?, &request, &matched.captures, &[0; 32]);
+    Some((matched, identity.map_err(|problem| problem.code)))
 }
 
 impl SeenKeys {

@@ -1,6 +1,9 @@
 //! Keeps work on a large body off the event loop, where every other request would wait for it.
 
+use http::header::CONTENT_ENCODING;
 use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::{config::Size, request::Head};
 
 /// Parsing and hashing this much takes about half a millisecond.
 const MIN_OFFLOADED_SIZE: usize = 256 << 10;
@@ -21,6 +24,11 @@ impl Executor {
             return Self::EventLoop;
         }
         Self::BlockingThread { _permit: BLOCKING_THREADS.acquire().await.expect("the semaphore is never closed") }
+    }
+
+    /// For a body of `size` bytes as it was sent. A compressed one may grow as far as `limit`.
+    pub async fn for_body(head: &Head, size: usize, limit: Size) -> Self {
+        Self::for_size(if head.headers.contains_key(CONTENT_ENCODING) { limit.0 } else { size }).await
     }
 
     pub async fn run<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> T {
