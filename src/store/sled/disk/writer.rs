@@ -23,9 +23,10 @@ use crate::store::{Result, Room, StoreError};
 const BATCH_TRANSACTIONS: usize = 512;
 const BATCH_BYTES: usize = 4 << 20;
 /// A sync costs the same however few writes share it. So after a batch of at least this many transactions, the writer
-/// waits for `GATHER_TIME` to let the next batch fill.
+/// waits to let the next batch fill: a little for each of them, up to a limit.
 const BUSY_BATCH: usize = 3;
-const GATHER_TIME: Duration = Duration::from_millis(2);
+const GATHER_TIME_EACH: Duration = Duration::from_micros(300);
+const LONGEST_GATHER_TIME: Duration = Duration::from_millis(4);
 /// Opening even a nearly empty store has failed with 9 MiB left.
 const ROOM_TO_OPEN: u64 = 16 << 20;
 const WARNING_INTERVAL: Duration = Duration::from_secs(600);
@@ -180,8 +181,7 @@ impl Writer {
             let has_room = completions.len() < BATCH_TRANSACTIONS && bytes < BATCH_BYTES;
             next = if has_room { messages.try_recv().ok() } else { None };
         };
-        self.next_batch_at =
-            Instant::now() + if completions.len() >= BUSY_BATCH { GATHER_TIME } else { Duration::ZERO };
+        self.next_batch_at = Instant::now() + gather_time(completions.len());
         let committed = in_place.and_then(|()| self.commit(batch));
         for complete in completions {
             complete(committed.clone());
@@ -243,6 +243,10 @@ impl Writer {
         let database = self.database.take();
         catch_unwind(AssertUnwindSafe(|| drop(database))).ok();
     }
+}
+
+fn gather_time(last_batch: usize) -> Duration {
+    if last_batch < BUSY_BATCH { Duration::ZERO } else { LONGEST_GATHER_TIME.min(GATHER_TIME_EACH * last_batch as u32) }
 }
 
 /// Adds the path, and what the operator can do, to an error from opening the store.
