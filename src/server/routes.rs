@@ -75,7 +75,10 @@ pub async fn moved_requests(
         }
         let (from, can_inherit, to) = (&from.name, to.key_name.is_some() && key_name != KEYED_ROUTE, &to.name);
         let remedy = if can_inherit {
-            format!("If `{to}` takes its place, add `renamed_from: {key_name}` to `{to}`; otherwise narrow its `match`")
+            format!(
+                "If `{to}` takes its place, add `renamed_from: {key_name}` to `{to}`; otherwise add \
+                 `takes_over: {from}` to it, or narrow its `match`"
+            )
         } else {
             format!("Unless those requests are no longer retried, narrow the `match` of `{to}`")
         };
