@@ -24,6 +24,8 @@ struct Losses {
     /// What happens to each write in turn, over and over.
     cycle: VecDeque<Option<WriteFault>>,
     faulted_writes: usize,
+    reads: usize,
+    reads_before_first_write: Option<usize>,
     /// Writes to other targets are spared.
     target_prefix: &'static str,
     /// The next request with this text in it loses its reply.
@@ -62,6 +64,8 @@ impl Hop {
             next_write: None,
             cycle: VecDeque::new(),
             faulted_writes: 0,
+            reads: 0,
+            reads_before_first_write: None,
             target_prefix: "",
             marker: None,
             count: 0,
@@ -128,6 +132,10 @@ impl Hop {
         self.losses.lock().unwrap().faulted_writes
     }
 
+    pub fn reads_before_first_write(&self) -> usize {
+        self.losses.lock().unwrap().reads_before_first_write.expect("there has been a write")
+    }
+
     /// Whether the write that was to fail has yet to come.
     pub fn awaits_write(&self) -> bool {
         self.losses.lock().unwrap().next_write.is_some()
@@ -147,6 +155,11 @@ impl Drop for Hop {
 impl Losses {
     fn fault_of(&mut self, request: &str) -> Option<WriteFault> {
         let is_read = request.starts_with("GET ") || request.contains("no-cache");
+        if is_read {
+            self.reads += 1;
+        } else {
+            self.reads_before_first_write.get_or_insert(self.reads);
+        }
         if is_read || !request.split_once(' ').unwrap_or_default().1.starts_with(self.target_prefix) {
             return (self.outage == Some(Outage::Begun)).then_some(WriteFault::BadGateway);
         }

@@ -184,3 +184,18 @@ pub async fn settle_as_operator(
         assert_eq!(rig.articles().await, [id], "{fault:?}");
     }
 }
+
+/// The slug that the CMS may rewrite needs both the lookup by slug and the highest id.
+pub async fn a_create_costs_one_lookup_or_two_if_its_slug_is_unsafe(cms: &'static Cms) {
+    let mut lookups = Vec::new();
+    for suffix in [Some("-safe"), None, Some("_Unsafe")] {
+        let rig = Rig::start(cms).await;
+        let mut fields = json!({ "title": rig.word, "body": "Text" });
+        if let Some(suffix) = suffix {
+            fields["slug"] = format!("{}{suffix}", rig.word).into();
+        }
+        rig.send(&(cms.article)(fields, false)).await.assert_outcome(cms.created, "created");
+        lookups.push(rig.hop.reads_before_first_write());
+    }
+    assert_eq!(lookups, [1, 1, 2]);
+}

@@ -21,6 +21,7 @@ const CMS: Cms = Cms {
 };
 
 shared_tests!(every_cms: the_preset_and_what_is_learnt_pass_the_drill, an_operator_settles_keys_with_lent_credentials,
+    a_create_costs_one_lookup_or_two_if_its_slug_is_unsafe,
     a_hundred_creates_through_the_sdk, uploads_through_the_sdk, a_recovered_answer_is_like_the_real_one,
     the_key_is_the_slug_then_the_header_then_an_unanswered_request, an_older_draft_does_not_answer_a_publish,
     a_deleted_article_can_be_made_again, a_refusal_holds_nothing, a_token_that_cannot_see_its_draft_is_held);

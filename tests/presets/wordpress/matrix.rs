@@ -145,3 +145,21 @@ async fn every_kind_of_write_ends_as_one_record_under_every_fault() {
     println!("{} of {} ended right", cases.len() - failures.len(), cases.len());
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
+
+/// A post whose slug may change needs both the lookup by slug and the highest id. Each item of a batch has its own lookup.
+#[tokio::test]
+#[ignore = "needs WordPress: .ci/wordpress.sh"]
+async fn a_create_costs_one_lookup_or_two_if_its_slug_is_unsafe() {
+    let commented = direct(by("admin", post(POSTS)).json(json!({ "title": unique_word(), "status": "publish" }))).await;
+    let post_id = &commented.assert_status(201).json()["id"];
+    let mut dearer = Vec::new();
+    for kind in KINDS {
+        // An empty list is asked for twice, until the gate knows that its cache buster does not filter the list.
+        direct(request(kind, &unique_word(), post_id)).await;
+        let rig = Rig::start("wordpress").await;
+        let response = rig.send(&request(kind, &rig.word, post_id)).await;
+        assert_eq!(response.outcome(), Some("created"), "{kind}");
+        dearer.extend(Some((kind, rig.hop.reads_before_first_write())).filter(|(_, lookups)| *lookups != 1));
+    }
+    assert_eq!(dearer, [("pending", 2), ("rewritten slug", 2), ("batch", 2)]);
+}
