@@ -3,7 +3,7 @@
 use std::{
     net::SocketAddr,
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
@@ -60,10 +60,10 @@ impl Cms {
         let size = number("x-answer-size:") as usize;
         let head = format!("HTTP/1.1 201 Created\r\nConnection: close\r\nContent-Length: {size}\r\n\r\n");
         socket.write_all(head.as_bytes()).await?;
-        static TEXT: [u8; 64 << 10] = [b'x'; 64 << 10];
-        for start in (0..size).step_by(TEXT.len()) {
-            socket.write_all(&TEXT[..TEXT.len().min(size - start)]).await?;
-        }
+        // Random letters, since the store would compress any pattern to nothing.
+        static TEXT: LazyLock<Vec<u8>> =
+            LazyLock::new(|| (0..4 << 20).map(|_| fastrand::alphanumeric() as u8).collect());
+        socket.write_all(&TEXT[..size]).await?;
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::disk::Disk;
 use super::{assert_remembers, gate_on, sent};
-use crate::support::{Cms, Gate, Reply, article, articles_with, eventually, get, post};
+use crate::support::{Cms, Gate, Reply, article, articles_with, eventually, get, noise, post};
 
 #[tokio::test]
 #[ignore = "needs root and loop devices"]
@@ -26,7 +26,7 @@ async fn a_full_disk_is_refused_cleanly_until_space_is_freed() {
 
     fill(&disk.path("filler"));
     // An answer of this size cannot fit in what is left of a block.
-    let padding = "x".repeat(100_000);
+    let padding = noise(130_000);
     work.release_with(Reply::json(201, json!({ "url": cms.records()[1]["url"], "padding": padding })));
     under_way.await.unwrap().assert_problem(503, "outcome_unknown");
     let writes = cms.writes().len();
@@ -64,7 +64,7 @@ async fn a_store_stops_short_of_filling_its_volume_and_takes_keys_again_once_the
         gate_on(&cms, &disk.path("data")).config(routes).and(format!("store: {{ sled: {:?} }}", disk.path("data")));
     let mut gate = builder.start().await;
     let reader = Reader::start(&gate);
-    let large = |number: usize| post("/articles").json(json!({ "alias": number, "text": "x".repeat(100_000) }));
+    let large = |number: usize| post("/articles").json(json!({ "alias": number, "text": noise(130_000) }));
     let mut created = 0;
     let refusal = loop {
         match gate.send(large(created)).await {

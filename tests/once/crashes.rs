@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{
-    ARTICLES, Cms, Gate, Reply, Request, article, articles_with, eventually_some, get, guarded, post,
-};
+use crate::support::{ARTICLES, Cms, Gate, Reply, Request, article, articles_with, get, guarded, noise, post};
 
 /// Writes past 256 KiB of any file fail, as on a full disk. POSIX counts this limit in blocks of 512 bytes.
 const SMALL_DISK: &str = "trap '' XFSZ; ulimit -f 512";
@@ -92,15 +90,13 @@ async fn when_the_claim_cannot_be_stored_nothing_is_sent() {
 async fn a_result_that_cannot_be_stored_is_not_reported_as_a_success() {
     let cms = Cms::start();
     let mut gate = Gate::to(cms.url()).config(ARTICLES).sled().after_shell(SMALL_DISK).start().await;
-    let text: String = (0..100_000).map(|_| fastrand::alphanumeric()).collect();
-    let mut stored = 0;
-    let failure = eventually_some("the disk to fill", async || {
-        cms.commit_next_write_then(Reply::json(201, json!({ "url": "/a", "text": text })));
-        let response = gate.send(article(&format!("a{stored}"))).await;
-        stored += usize::from(response.status == 201);
-        Some(response).filter(|response| response.status != 201)
-    })
-    .await;
+    let stored = 3;
+    for number in 0..stored {
+        gate.send(article(&format!("a{number}"))).await.assert_outcome(201, "created");
+    }
+    // The claim fits on the disk, and this answer cannot.
+    cms.commit_next_write_then(Reply::json(201, json!({ "url": "/a", "text": noise(500_000) })));
+    let failure = gate.send(article(&format!("a{stored}"))).await;
     assert_eq!(failure.status, 503, "{failure:?}");
     let unsaved = article(&format!("a{stored}"));
     assert!(gate.send(unsaved.clone()).await.status >= 400);

@@ -16,15 +16,19 @@ fn gate(cms: &Cms, handler: &Server) -> GateBuilder {
     Gate::to(cms.url()).config(hooks + "  - { name: articles, match: { method: POST, path: /articles }, once: {} }")
 }
 
-/// Its answer is longer than one of sled's values.
+/// Uncompressed, its answer is longer than one of sled's values.
 fn long_article() -> Request {
     post("/articles").json(json!({ "alias": "long", "text": "x".repeat(33_000) }))
 }
 
 /// A stopped gate on sled, with two events that wait for their handler.
 async fn original(cms: &Cms) -> Gate {
+    original_on(cms, &Store::sled()).await
+}
+
+async fn original_on(cms: &Cms, store: &Store) -> Gate {
     let handler = Server::scripted([Reply::status(503)]);
-    let mut gate = gate(cms, &handler).sled().start().await;
+    let mut gate = gate(cms, &handler).store(store).start().await;
     fill(cms, &gate).await;
     gate.send(long_article()).await.assert_outcome(201, "created");
     gate.send(publish("home", 7)).await.assert_status(202);
@@ -92,6 +96,23 @@ async fn a_sled_store_of_format_2_opens_whole() {
     assert_opens_whole("store-format-2", &["witness", "journal", "sled/conf", "sled/db"]).await;
 }
 
+#[tokio::test]
+async fn a_sled_store_of_format_3_opens_whole() {
+    assert_opens_whole("store-format-3", &["witness", "sled/conf", "sled/db"]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a folder to write: see tests/fixtures/README.md"]
+async fn make_fixture_of_a_sled_format() {
+    let folder = std::env::var("ONCEGATE_TEST_NEW_FIXTURES").expect("ONCEGATE_TEST_NEW_FIXTURES names a folder");
+    let store = Store::sled();
+    original_on(&Cms::start(), &store).await;
+    fs::create_dir_all(format!("{folder}/data/sled")).unwrap();
+    for file in ["witness", "sled/conf", "sled/db"] {
+        fs::copy(store.sled_path().join(file), format!("{folder}/data/{file}")).unwrap();
+    }
+}
+
 async fn assert_opens_whole(fixture: &str, files: &[&str]) {
     let (cms, handler, store) = (Cms::start(), Server::scripted([Reply::status(200)]), Store::sled());
     fs::create_dir_all(store.sled_path().join("sled")).unwrap();
@@ -100,7 +121,10 @@ async fn assert_opens_whole(fixture: &str, files: &[&str]) {
     }
     let builder = gate(&cms, &handler).store(&store);
     let totals = builder.clone().run(&["store", "verify", "--json", "-c", "oncegate.yaml"]).await.assert_exit(0).json();
-    assert_eq!(totals, fixture_totals());
+    let mut expected = fixture_totals();
+    // From format 3 on, a gate also notes its table of routes.
+    expected["notes"] = if fixture == "store-format-3" { 2 } else { 1 }.into();
+    assert_eq!(totals, expected);
     assert_serves_the_original(&cms, &handler, &builder.start().await).await;
 }
 

@@ -18,3 +18,9 @@ pub fn compress(coding: &str, plain: &[u8]) -> Vec<u8> {
     drop(encoder);
     packed
 }
+
+/// Text that stays large when the store compresses it. It is the same in every call.
+pub fn noise(length: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(1);
+    (0..length).map(|_| rng.alphanumeric()).collect()
+}

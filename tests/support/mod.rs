@@ -30,7 +30,7 @@ pub use browser::Browser;
 pub use client::Connection;
 pub use cms::{ARTICLES, Cms, Quirks, article, articles_with, guarded, limited};
 pub use command::{Output, oncegate, run, setting};
-pub use compress::compress;
+pub use compress::{compress, noise};
 pub use gate::Gate;
 pub use hold::Hold;
 pub use hop::{Hop, WriteFault};

@@ -77,10 +77,15 @@ async fn answers_of_any_size_and_content_come_back_whole(backend: &Backend) {
     }
 }
 
+/// Text that stays large in a store that compresses it.
+fn noise(length: usize) -> String {
+    (0..length).map(|_| fastrand::alphanumeric()).collect()
+}
+
 async fn a_listing_has_no_answers_and_a_page_of_whole_records_has_few(backend: &Backend) {
     let (store, mut listing) = (backend.open().await, Vec::new());
-    for (number, (alias, answer)) in (0..).zip([(1, 10), (1, 200_000), (40_000, 200_000), (1, 200_000), (1, 10)]) {
-        let record = done(&claim("articles", &"a".repeat(alias)), vec![b'x'; answer]);
+    for (number, (alias, answer)) in (0..).zip([(1, 10), (1, 200_000), (60_000, 200_000), (1, 200_000), (1, 10)]) {
+        let record = done(&claim("articles", &noise(alias)), noise(answer));
         insert(&store, key(number), &record).await;
         let (json, _) = record::split(&record).unwrap();
         listing.push((key(number), serde_json::from_str::<KeyRecord>(&json).unwrap()));
@@ -95,7 +100,7 @@ async fn a_listing_has_no_answers_and_a_page_of_whole_records_has_few(backend: &
 
 async fn any_text_can_be_an_alias(backend: &Backend) {
     let store = backend.open().await;
-    let long: String = (0..20_000).map(|_| fastrand::alphanumeric()).collect();
+    let long = noise(20_000);
     for (number, alias) in (0..).zip(["nul\0byte", "nul\u{fffd}byte", "'; --", "100%_\\", "Größe 記事", &long]) {
         let record = done(&claim("articles", alias), "{}");
         insert(&store, key(number), &record).await;

@@ -107,3 +107,11 @@ fn decompress(key: Key, frame: &[u8]) -> Result<Vec<u8>> {
 fn cut_off(key: Key) -> StoreError {
     record::unreadable(key, "it is cut off")
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_dictionary_has_not_changed() {
+        assert_eq!((super::DICTIONARY.len(), crc32fast::hash(super::DICTIONARY)), (2051, 0xf3f2_5678));
+    }
+}
