@@ -181,8 +181,12 @@ impl Engine {
     }
 }
 
+/// The hash alone names the resource. Before it comes the start of the id, so that the notes of new resources lie next
+/// to each other in the store. Scattered, each would make sled write yet another page.
 fn note_name(newest: &Newest, id: &str) -> String {
-    format!("{OWNER}{}", &blake3::hash(format!("{}/{id}", newest.scope).as_bytes()).to_hex()[..32])
+    let hash = blake3::hash(format!("{}/{id}", newest.scope).as_bytes()).to_hex();
+    let (collection, start) = (newest.scope.get(..8).unwrap_or_default(), &id.as_bytes()[..id.len().min(12)]);
+    format!("{OWNER}{collection}{}{}", hex::encode(start), &hash[..32])
 }
 
 fn unavailable(_: crate::store::StoreError) -> LookupResult<ResourceRef> {
