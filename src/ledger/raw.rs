@@ -1,12 +1,18 @@
 //! Raw bytes inside stored JSON. Both forms are stored formats.
 
+use std::borrow::Cow;
+
 /// One character for each byte, so that any header survives.
 pub fn to_latin1(bytes: &[u8]) -> String {
     bytes.iter().copied().map(char::from).collect()
 }
 
-pub fn from_latin1(text: &str) -> Vec<u8> {
-    text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
+pub fn from_latin1(text: &str) -> Cow<'_, [u8]> {
+    if text.is_ascii() {
+        text.as_bytes().into()
+    } else {
+        text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
+    }
 }
 
 pub mod base64_bytes {

@@ -69,7 +69,7 @@ pub fn unpack(payload: Payload, signer: &Signer) -> Option<Unpacked> {
             .try_append(name.parse::<HeaderName>().ok()?, HeaderValue::from_bytes(&from_latin1(value)).ok()?)
             .ok()?;
     }
-    let target = from_latin1(&credentials.target.unwrap_or(payload.target)).into();
+    let target = from_latin1(&credentials.target.unwrap_or(payload.target)).into_owned().into();
     Some(Unpacked {
         outgoing: Outgoing {
             spool: None,
