@@ -97,8 +97,8 @@ async fn a_sled_store_of_format_2_opens_whole() {
 }
 
 #[tokio::test]
-async fn a_sled_store_of_format_3_opens_whole() {
-    assert_opens_whole("store-format-3", &["witness", "sled/conf", "sled/db"]).await;
+async fn a_sled_store_with_compressed_keys_opens_whole() {
+    assert_opens_whole("store-compressed-keys", &["witness", "sled/conf", "sled/db"]).await;
 }
 
 #[tokio::test]
@@ -122,8 +122,8 @@ async fn assert_opens_whole(fixture: &str, files: &[&str]) {
     let builder = gate(&cms, &handler).store(&store);
     let totals = builder.clone().run(&["store", "verify", "--json", "-c", "oncegate.yaml"]).await.assert_exit(0).json();
     let mut expected = fixture_totals();
-    // From format 3 on, a gate also notes its table of routes.
-    expected["notes"] = if fixture == "store-format-3" { 2 } else { 1 }.into();
+    // The gate that wrote this one also noted its table of routes.
+    expected["notes"] = if fixture == "store-compressed-keys" { 2 } else { 1 }.into();
     assert_eq!(totals, expected);
     assert_serves_the_original(&cms, &handler, &builder.start().await).await;
 }

@@ -1,7 +1,10 @@
 //! A key record as one sled value: a format byte, the length of the first part, and two parts.
 //!
 //! The first part is the record's JSON, and the second its answer's body. Format 1 has them as they are. In format 2,
-//! which is the one written, each is a zstd frame, so that a listing need not decompress the body.
+//! which is the one written, each is a zstd frame of its own, so that a listing need not decompress the body.
+//!
+//! The store's own format does not change with this one. A release that knows only format 1 thus still starts, and
+//! refuses just the keys that it cannot read, where a rollback would otherwise take the site down.
 
 use std::{cell::RefCell, io, sync::LazyLock};
 
@@ -35,6 +38,7 @@ thread_local! {
         Decompressor::with_prepared_dictionary(&TO_DECOMPRESS).expect("the dictionary is valid").into();
 }
 
+/// Even a claim is compressed: sled keeps what was overwritten for a long time, so it adds to the store's size.
 pub fn encode(record: &KeyRecord) -> Result<Vec<u8>> {
     let (json, body) = record::split(record)?;
     let (json, body) = (compress(json.as_bytes())?, compress(&body)?);
@@ -83,7 +87,7 @@ impl<'a> Parts<'a> {
     }
 }
 
-/// An empty part stays empty, since most writes have no body.
+/// An empty part stays empty.
 fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
     if bytes.is_empty() {
         return Ok(Vec::new());

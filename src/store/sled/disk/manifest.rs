@@ -7,9 +7,10 @@ use super::entry::checksum;
 use crate::store::{Result, StoreError};
 
 pub const NAME: &[u8] = b"\0summary";
-/// The format that is written. It is format 1 with compressed [values](crate::store::sled::value) among its key records.
-/// Format 2 is format 1 with a [`Journal`](super::journal::Journal) beside it. Both are only read.
-const FORMAT: u64 = 3;
+/// The format that is written: sled holds everything.
+const FORMAT: u64 = 1;
+/// Format 2 is only read. It is format 1 with a [`Journal`](super::journal::Journal) beside it.
+const NEWEST: u64 = 2;
 
 #[derive(Clone, Copy)]
 pub struct Manifest {
@@ -45,11 +46,11 @@ impl Manifest {
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         match bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect::<Vec<_>>()[..] {
-            [1..=FORMAT, store, batch, cells, digest] => {
+            [1..=NEWEST, store, batch, cells, digest] => {
                 Ok(Self { point: CommitPoint { store, batch }, contents: ContentDigest { cells, digest } })
             }
-            [format, ..] if format > FORMAT => Err(StoreError::Unavailable(format!(
-                "it has format {format}, and this oncegate reads up to format {FORMAT}: use a newer oncegate"
+            [format, ..] if format > NEWEST => Err(StoreError::Unavailable(format!(
+                "it has format {format}, and this oncegate reads up to format {NEWEST}: use a newer oncegate"
             ))),
             _ => Err(StoreError::Damaged("its summary cannot be read".into())),
         }

@@ -172,11 +172,11 @@ async fn keys_after_opening(path: &Path) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn a_store_of_format_2_becomes_one_of_format_3() {
+async fn a_store_of_format_2_becomes_one_of_format_1() {
     let directory = crashed_with_format_2().await;
     assert_eq!(keys_after_opening(directory.path()).await, ["k2", "k3", "k4"]);
     assert!(!directory.path().join("journal").exists());
-    tamper(directory.path(), |tree| assert_eq!(tree.get(b"\0summary").unwrap().unwrap()[7], 3));
+    tamper(directory.path(), |tree| assert_eq!(tree.get(b"\0summary").unwrap().unwrap()[7], 1));
 }
 
 #[tokio::test]
