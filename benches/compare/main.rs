@@ -12,6 +12,7 @@ mod load;
 mod proxies;
 mod scale;
 mod servers;
+mod stores;
 mod webhooks;
 mod wordpress;
 
@@ -26,7 +27,7 @@ fn main() {
             "latency" => latency::run(),
             "webhooks" => webhooks::run(),
             "scale" => scale::run(),
-            "stores" => proxies::run_stores(),
+            "stores" => stores::run(),
             "wordpress" => wordpress::run(),
             other => panic!("there is no scenario `{other}`; see benches/run.sh"),
         }

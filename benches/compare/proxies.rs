@@ -1,4 +1,4 @@
-//! Throughput and CPU beside nginx and HAProxy: of a plain route, of a preset, and of each store.
+//! Throughput and CPU beside nginx and HAProxy, of a plain route and of a preset.
 
 use crate::{
     chart,
@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// How many different creates are replayed, and their size. One repeated body would stay in the processor's caches.
-const SMALL_REPLAYS: (usize, usize) = (2000, SMALL);
+pub const SMALL_REPLAYS: (usize, usize) = (2000, SMALL);
 const LARGE_REPLAYS: (usize, usize) = (300, 60_000);
 const FROM_BACKEND: (&str, &str) = ("from", "backend");
 const CREATED: (&str, &str) = ("oncegate-outcome", "created");
@@ -41,21 +41,6 @@ pub fn run_preset() {
     creates("The preset: creates", &backend, Logs::On, gates());
 }
 
-/// The database servers are not pinned, so they take their time from both the gate and the load.
-pub fn run_stores() {
-    let url = |name| std::env::var(name).expect("run `.ci/postgres.sh .ci/redis.sh valkey benches/run.sh stores`");
-    let backend = Server::backend();
-    let stores = [
-        ("sled", "sled: oncegate-data".to_owned()),
-        ("PostgreSQL", format!("postgres: '{}'", url("ONCEGATE_TEST_POSTGRES"))),
-        ("Valkey", format!("redis: '{}'", url("ONCEGATE_TEST_REDIS"))),
-    ];
-    let gate = |store| Server::gate_with(&format!("{}\nstore: {{ {store} }}\n{POSTS_ROUTE}", backend.as_upstream()));
-    let gates = || stores.iter().map(|(name, store)| (*name, gate(store))).collect();
-    replays("Each store: replays", &backend, Logs::Off, gates(), SMALL_REPLAYS);
-    creates("Each store: creates", &backend, Logs::Off, gates());
-}
-
 /// The gate, and with `BENCH_BASELINE` another build of it, so that a change can be judged in the same rounds.
 fn each_binary(yaml: &str) -> Gates {
     let baseline = std::env::var("BENCH_BASELINE").ok().map(|binary| ("baseline", Server::pinned_gate(&binary, yaml)));
@@ -69,7 +54,7 @@ fn pass_through(backend: &Server, gates: Gates) -> Vec<Runs> {
     compare("Pass-through GET", &contenders(&servers, Work::Get, FROM_BACKEND))
 }
 
-fn replays(title: &str, backend: &Server, logs: Logs, gates: Gates, (count, size): (usize, usize)) -> Vec<Runs> {
+pub fn replays(title: &str, backend: &Server, logs: Logs, gates: Gates, (count, size): (usize, usize)) -> Vec<Runs> {
     let (nginx, work) = ([("nginx", Server::nginx_cache(backend, size, logs))], Work::Replay { count, size });
     for (_, server) in nginx.iter().chain(&gates) {
         let mut client = Client::to(server.port);
@@ -80,7 +65,7 @@ fn replays(title: &str, backend: &Server, logs: Logs, gates: Gates, (count, size
     compare(title, &[contenders(&nginx, work, ("cache", "HIT")), contenders(&gates, work, REPLAYED)].concat())
 }
 
-fn creates(title: &str, backend: &Server, logs: Logs, gates: Gates) -> Vec<Runs> {
+pub fn creates(title: &str, backend: &Server, logs: Logs, gates: Gates) -> Vec<Runs> {
     let nginx = [("nginx", Server::nginx_unpooled(backend, logs))];
     let all = [contenders(&nginx, Work::Create, FROM_BACKEND), contenders(&gates, Work::Create, CREATED)].concat();
     compare(title, &all)

@@ -11,7 +11,7 @@ use crate::{
     setting,
 };
 
-const FILLERS: usize = 128;
+pub const FILLERS: usize = 128;
 
 pub fn run() {
     let backend = Server::backend();
@@ -43,19 +43,23 @@ pub fn run() {
 
 fn filled(backend: &Server, keys: usize) -> Server {
     let gate = Server::gate(backend);
-    fill(&gate, &(0..MOST_TEXTS).map(|number| article(number, SMALL)).collect::<Vec<_>>(), keys);
+    fill(&gate, &small_articles(), keys, FILLERS);
     gate
 }
 
+pub fn small_articles() -> Vec<String> {
+    (0..MOST_TEXTS).map(|number| article(number, SMALL)).collect()
+}
+
 /// Creates the keys `stored-1` and up, from each of `bodies` in turn.
-pub fn fill(gate: &Server, bodies: &[String], keys: usize) {
+pub fn fill(gate: &Server, bodies: &[String], keys: usize, clients: usize) {
     let (port, started) = (gate.port, Instant::now());
     let bodies: &Vec<_> = &bodies.iter().map(|body| body.split_once(SLUG).unwrap()).collect();
     std::thread::scope(|scope| {
-        for first in 1..=FILLERS {
+        for first in 1..=clients {
             scope.spawn(move || {
                 let mut client = Client::to(port);
-                for number in (first..=keys).step_by(FILLERS) {
+                for number in (first..=keys).step_by(clients) {
                     let (before, after) = bodies[number % bodies.len()];
                     client.create(&format!("{before}stored-{number}{after}"), "outcome: created");
                 }

@@ -12,7 +12,7 @@ use crate::{
     client::{Client, Response},
     content::{SLUG, SMALL, article},
     figures::Figures,
-    scale::fill,
+    scale::{FILLERS, fill},
     servers::Server,
     setting,
 };
@@ -33,10 +33,7 @@ pub fn run() {
     let port = variable("WP_URL").rsplit(':').next().unwrap().parse().unwrap();
     let site = Site { port, authorization: format!("Basic {login}") };
     site.time_creates();
-    println!("\n### Disk for each key\n");
-    for size in [SHORT_POST, SMALL] {
-        site.measure_disk(size);
-    }
+    site.measure_disk();
 }
 
 impl Site {
@@ -69,15 +66,18 @@ impl Site {
 
     /// WordPress would take hours to fill a store, so its answers are recorded and then played back in turn. The store
     /// compresses each key alone, so it gains nothing from an answer that comes round again.
-    fn measure_disk(&self, size: usize) {
-        let bodies: Vec<_> = (0..SAMPLES).map(|number| article(number, size)).collect();
+    fn measure_disk(&self) {
+        let bodies: Vec<_> = (0..SAMPLES).map(|number| article(number, SHORT_POST)).collect();
         let answers: Vec<_> = bodies.iter().map(|body| self.create(self.port, body)).collect();
         let mean = answers.iter().map(|answer| answer.body.len()).sum::<usize>() as f64 / SAMPLES as f64;
-        let gate = Server::pinned_gate(&Server::binary(), &Server::wordpress_preset(play_back(answers)));
-        let keys = setting("BENCH_KEYS", 100_000);
-        fill(&gate, &bodies, keys);
-        let each = gate.store_megabytes() * 1000.0 / keys as f64;
-        println!("Answers of {:.1} KB take {each:.2} KB for each key.", mean / 1000.0);
+        println!("\n### Disk for each key, with answers of {:.1} KB\n", mean / 1000.0);
+        let (preset, keys) = (Server::wordpress_preset(play_back(answers)), setting("BENCH_KEYS", 50_000));
+        // How much of sled's file is waste depends on how many writes share a batch.
+        for clients in [FILLERS, 1] {
+            let gate = Server::pinned_gate(&Server::binary(), &preset);
+            fill(&gate, &bodies, keys, clients);
+            println!("{clients} at a time: {:.1} KB for each key.", gate.store_megabytes() * 1000.0 / keys as f64);
+        }
     }
 }
 

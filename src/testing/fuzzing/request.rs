@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{load, parse_message, request_of};
 use crate::{
-    canary::{Sample, Secrets},
+    canary::{Collection, Sample, Secrets},
     config::Config,
     document::{FieldPath, Form, Json, ResourceAddress, XmlRpc},
     ledger::{Check, Compare},
@@ -146,6 +146,7 @@ pub fn head(input: &[u8]) {
     let may_override = may_override_method(target, &headers);
     let request = request_of(method, target, headers, sent);
     ResourceAddress::all_in(&String::from_utf8_lossy(target));
+    assert!(!Collection::of(&request.head).path.contains('?'));
     let _ = (request.head.basic_credentials(), request.head.idempotency_key(), request.head.scheme());
     let trace = trace_in(&request.head.headers).span().span_context().clone();
     assert!(!trace.is_valid() || request.head.headers.contains_key("traceparent"));
