@@ -72,6 +72,7 @@ impl Database {
         check_commit_point(manifest.point, marked)?;
         let (known_keys, bytes) = check_contents(&tree, manifest.contents)?;
         sync::require_fdatasync(|| {
+            tree.make_scratch_page()?;
             tree.write_dummy()?;
             manifest.write(&sled)?;
             sled.flush()?;
@@ -116,6 +117,7 @@ impl Database {
         if changes.is_empty() {
             return Ok(());
         }
+        self.tree.collect_garbage()?;
         self.manifest.point.batch += 1;
         undo::save(&self.tree, self.manifest.point.batch, &overwritten)?;
         failpoint("sled.undo_saved");

@@ -1,4 +1,5 @@
-//! sled's tree, with workarounds for two of its faults: a cache that overruns its limit, and a flush that can hang.
+//! sled's tree, with workarounds for three of its faults: a cache that overruns its limit, garbage collection that
+//! falls behind, and a flush that can hang.
 
 use std::{
     sync::{
@@ -21,6 +22,9 @@ use crate::{random::random, store::Result};
 
 const BYTES_PER_TOUCH: usize = 256;
 const MOST_TOUCHES: usize = 63;
+/// sled rewrites a page once it has this many changes.
+const CHANGES_PER_REWRITE: u8 = 10;
+const MOST_CELLS_IN_PAGE: u8 = 17;
 const WATCHDOG_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -54,6 +58,23 @@ impl CellTree {
         Ok(())
     }
 
+    /// Writes enough empty cells that the middle one shares its page with none but them. Nothing reads them.
+    pub fn make_scratch_page(&self) -> Result<()> {
+        for number in 0..=2 * MOST_CELLS_IN_PAGE {
+            self.0.insert(scratch_name(number), &[])?;
+        }
+        Ok(())
+    }
+
+    /// sled frees space by moving the live pages out of old segments. Without its flusher thread, it moves one only when
+    /// it rewrites some page anyway, which is too seldom if batches are small. So this has the scratch page rewritten.
+    pub fn collect_garbage(&self) -> Result<()> {
+        for change in 0..CHANGES_PER_REWRITE {
+            self.0.insert(scratch_name(MOST_CELLS_IN_PAGE), &[change])?;
+        }
+        Ok(())
+    }
+
     /// sled's cache counts a loaded page only once 64 accesses have queued up in that page's shard, of which there are
     /// 256. So about 8,000 pages are in memory uncounted, whatever their size. Reading a page more often the larger its
     /// cells are turns that limit on pages into a limit on bytes.
@@ -63,6 +84,11 @@ impl CellTree {
         }
         Ok(())
     }
+}
+
+/// These names sort after the manifest, which must stay in the first page, and before every entry.
+fn scratch_name(number: u8) -> [u8; 3] {
+    [0, b'z', number]
 }
 
 impl Read for CellTree {
