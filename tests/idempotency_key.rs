@@ -165,7 +165,8 @@ async fn the_space_of_expired_keys_is_used_again() {
     const ANSWERS: u64 = 6;
     const SIZE: u64 = 1 << 20;
 
-    let upstream = Server::scripted([Reply::body(201, "image/png", vec![7; SIZE as usize])]);
+    let image: Vec<u8> = (0..SIZE).map(|_| fastrand::u8(..)).collect();
+    let upstream = Server::scripted([Reply::body(201, "image/png", image)]);
     let config = "idempotency_key: { enabled: true, retention: 100ms }";
     let gate = Gate::to(upstream.url()).config(config).sled().start().await;
     for round in 0..ROUNDS {

@@ -6,15 +6,19 @@ use crate::support::{ARTICLES, Cms, Gate, article, eventually_some};
 const STRACE: &str = "exec strace -D -f -y -z -s 100000 -o trace -e trace=fdatasync,pwrite64,write,writev,sendto,sendmsg \
                       -e inject=fdatasync:delay_enter=200000 \"$0\" \"$@\"";
 
+/// A key record is compressed, so the trace shows it by the name of the route's counter that is written with it.
+const COUNT_OF_CLAIMS: &str = "cfarticles";
+const COUNT_OF_RESULTS: &str = "cdarticles";
+
 #[tokio::test]
 #[ignore = "needs strace"]
 async fn fdatasync_comes_before_the_send_and_before_the_reply() {
     let cms = Cms::start();
     let gate = Gate::to(cms.url()).sled().config(ARTICLES).after_shell(STRACE).start().await;
-    let url = gate.send(article("traced-alias")).await.assert_outcome(201, "created").url();
+    gate.send(article("traced")).await.assert_outcome(201, "created");
 
-    assert_synced_before(&gate, "traced-alias", "POST /articles").await;
-    assert_synced_before(&gate, &url, "HTTP/1.1 201").await;
+    assert_synced_before(&gate, COUNT_OF_CLAIMS, "POST /articles").await;
+    assert_synced_before(&gate, COUNT_OF_RESULTS, "HTTP/1.1 201").await;
 }
 
 /// Checks that `stored` was written to the store's file, and that file synced, before `said` went to a socket.

@@ -96,8 +96,10 @@ async fn credentials_reach_neither_the_store_nor_the_log() {
     let metrics = gate.metrics().await;
     gate.stop().await;
 
-    let stored = text_under(&gate.store().sled_path());
-    assert!(stored.contains("cms.test"), "this test can no longer read the store");
+    // Key records are compressed on disk, so only the export shows their text.
+    let export = gate.run(&["store", "export", "--config", "oncegate.yaml"]).await.assert_exit(0).stdout;
+    assert!(export.contains("cms.test"), "this test can no longer read the store");
+    let stored = export + &text_under(&gate.store().sled_path());
     assert!(!stored.contains("hush") && !stored.contains("cookie-secret"));
     assert!(!gate.log().contains("hush") && !metrics.contains("hush"));
 }
