@@ -52,7 +52,11 @@ impl Study<'_> {
         let finding = if field.is_some() { "" } else { ", which the CMS does not keep as it was sent" };
         (self.report)("alias", &format!("{source}{finding}"));
         self.settings.set("alias", format!("{{{source}}}"), "one record for each value");
-        self.settings.set("on_missing_key", "content", "without it, only a request whose answer was lost is a repeat");
+        self.settings.set(
+            "on_missing_key",
+            "content",
+            "without an alias, only a request whose answer was lost is a repeat",
+        );
         alias
     }
 

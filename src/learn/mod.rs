@@ -204,10 +204,11 @@ impl Study<'_> {
             if let Ok(config) = target.load(Some(preset.name))
                 && self.is_found_by(&config.into()).await
             {
-                let advice = format!("this CMS has one, which covers more than this route: --preset {}", preset.name);
+                let advice =
+                    format!("this looks like {0}; if it is, --preset {0} covers more than this route", preset.name);
                 (self.report)("preset", &advice);
                 return self.settings.heading.push(format!(
-                    "This CMS has a preset, which covers more kinds of write: `preset: {}`.",
+                    "This CMS looks like {0}. If it is, `preset: {0}` covers more kinds of write.",
                     preset.name
                 ));
             }

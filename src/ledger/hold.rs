@@ -29,7 +29,7 @@ pub enum HoldReason {
     Settling(Timestamp),
     #[error("the CMS shows no record, and the route says `on_absent: hold`")]
     OnAbsentHold,
-    #[error("the CMS shows no record, but may have stored it under another name{}", in_brackets(.0))]
+    #[error("the CMS shows no record, but may hide it or have stored it under another name{}", in_brackets(.0))]
     Inconclusive(Option<String>),
     #[error("the CMS shows no record, but to other credentials than the sender's")]
     OtherViewer,
