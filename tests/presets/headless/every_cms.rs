@@ -197,5 +197,6 @@ pub async fn a_create_costs_one_lookup_or_two_if_its_slug_is_unsafe(cms: &'stati
         rig.send(&(cms.article)(fields, false)).await.assert_outcome(cms.created, "created");
         lookups.push(rig.hop.reads_before_first_write());
     }
-    assert_eq!(lookups, [1, 1, 2]);
+    // The preset for Wagtail takes no slug for unsafe.
+    assert_eq!(lookups, if cms.preset == "wagtail" { [1, 1, 1] } else { [1, 1, 2] });
 }
