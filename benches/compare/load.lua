@@ -1,6 +1,7 @@
 -- wrk's script: makes the requests, and checks every response.
--- Arguments: BODIES_FILE KEYS AUTHORIZATION STATUS HEADER VALUE. The file has a body on each line, and they are used in turn.
--- KEYS says what replaces their @SLUG@: "none" for a GET, "new:PREFIX" for a fresh one each time, or a count of stored ones.
+-- Arguments: BODIES_FILE KEYS AUTHORIZATION STATUS HEADER VALUE.
+-- The file has a body on each line, and they are used in turn. KEYS says what replaces their @SLUG@:
+-- "none" for a GET, "new:PREFIX" for a fresh one each time, or a count of stored ones to pick from.
 -- luacheck: globals wrk init request response setup done wrong
 
 local threads = {}
