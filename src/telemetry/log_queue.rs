@@ -13,7 +13,7 @@ use super::metrics;
 
 /// Lines that do not fit are dropped and counted.
 const MAX_QUEUED_BYTES: usize = 1 << 20;
-/// Under load, the lines of this long share one write, instead of each waking the thread.
+/// The thread pauses this long after a write, so that under load many lines share the next one.
 const GATHER_TIME: Duration = Duration::from_millis(2);
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 

@@ -22,20 +22,21 @@ use crate::{
 
 const PLAIN: u8 = 1;
 const COMPRESSED: u8 = 2;
-const LEVEL: i32 = 1;
+const ZSTD_LEVEL: i32 = 1;
 /// Text that most records have, and that a single one is too short to teach the compressor. Format 2 cannot be read
 /// without these very bytes, so they must never change.
 const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
 
-static TO_COMPRESS: LazyLock<EncoderDictionary> = LazyLock::new(|| EncoderDictionary::copy(DICTIONARY, LEVEL));
-static TO_DECOMPRESS: LazyLock<DecoderDictionary> = LazyLock::new(|| DecoderDictionary::copy(DICTIONARY));
+static ENCODER_DICTIONARY: LazyLock<EncoderDictionary> =
+    LazyLock::new(|| EncoderDictionary::copy(DICTIONARY, ZSTD_LEVEL));
+static DECODER_DICTIONARY: LazyLock<DecoderDictionary> = LazyLock::new(|| DecoderDictionary::copy(DICTIONARY));
 
 // Making a context takes longer than using it on one record.
 thread_local! {
     static COMPRESSOR: RefCell<Compressor<'static>> =
-        Compressor::with_prepared_dictionary(&TO_COMPRESS).expect("the dictionary is valid").into();
+        Compressor::with_prepared_dictionary(&ENCODER_DICTIONARY).expect("the dictionary is valid").into();
     static DECOMPRESSOR: RefCell<Decompressor<'static>> =
-        Decompressor::with_prepared_dictionary(&TO_DECOMPRESS).expect("the dictionary is valid").into();
+        Decompressor::with_prepared_dictionary(&DECODER_DICTIONARY).expect("the dictionary is valid").into();
 }
 
 /// Even a claim is compressed: sled keeps what was overwritten for a long time, so it adds to the store's size.

@@ -5,9 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use super::entry::HEAD;
 use crate::store::sled::table::Table;
 
-const LISTS: usize = 1024;
+const LIST_COUNT: usize = 1024;
 /// A full list grows by this many hashes, instead of doubling.
-const GROWTH: usize = 32;
+const LIST_GROWTH: usize = 32;
 
 /// Sorted lists take half the memory of a hash table, and this is the one structure of ours that grows with the store.
 pub struct KnownKeys {
@@ -17,22 +17,22 @@ pub struct KnownKeys {
 
 impl Default for KnownKeys {
     fn default() -> Self {
-        Self { lists: vec![Vec::new(); LISTS], hasher: RandomState::new() }
+        Self { lists: vec![Vec::new(); LIST_COUNT], hasher: RandomState::new() }
     }
 }
 
 impl KnownKeys {
     pub fn contains(&self, name: &[u8]) -> bool {
-        self.hash(name).is_some_and(|hash| self.lists[hash as usize % LISTS].binary_search(&hash).is_ok())
+        self.hash(name).is_some_and(|hash| self.lists[hash as usize % LIST_COUNT].binary_search(&hash).is_ok())
     }
 
     pub fn set(&mut self, name: &[u8], is_present: bool) {
         let Some(hash) = self.hash(name) else { return };
-        let list = &mut self.lists[hash as usize % LISTS];
+        let list = &mut self.lists[hash as usize % LIST_COUNT];
         match (list.binary_search(&hash), is_present) {
             (Err(place), true) => {
                 if list.len() == list.capacity() {
-                    list.reserve_exact(GROWTH);
+                    list.reserve_exact(LIST_GROWTH);
                 }
                 list.insert(place, hash);
             }
