@@ -47,7 +47,9 @@ pub enum AnswerShape {
     List { at: Option<FieldPath>, total_header: Option<String> },
     /// One page of such a list. It may be empty, and anything but a list means that there is none.
     Page { at: Option<FieldPath>, total_header: Option<String> },
-    /// The resource that was asked for by its id.
+    /// The whole of a resource that was asked for by its id. It is read like a list.
+    Details { at: Option<FieldPath> },
+    /// The resource that was asked for by its id, as the whole body.
     ById,
 }
 
@@ -73,7 +75,7 @@ impl LookupPlan {
             sees_all: lookup.sees_all,
             newest: lookup.newest.map(|it| Query { shape: page, ..variant(it.get, it.matches, it.verify) }),
             details: lookup.details.map(|details| Query {
-                shape: AnswerShape::List { at: details.record, total_header: None },
+                shape: AnswerShape::Details { at: details.record },
                 absent_status: default_gone_status(),
                 ..without_checks(details.get)
             }),

@@ -220,3 +220,28 @@ async fn a_record_that_fits_two_lost_requests_goes_to_the_one_that_describes_it_
     }
     assert_eq!(rig.count("Vote"), 1);
 }
+
+#[tokio::test]
+async fn a_record_that_is_deleted_between_the_list_and_its_details_holds_up_no_other() {
+    let fault = "<methodResponse><fault><value><struct><member><name>faultCode</name><value><int>404</int></value>\
+                 </member></struct></value></fault></methodResponse>";
+    for gone in [Reply::json(404, json!({})), Reply::body(200, "text/xml", fault)] {
+        let ours = json!({ "id": 1, "title": "Storm", "text": "Storm warning" });
+        let mut listed = json!([]);
+        let cms = Server::answering(move |request| match (request.is_read(), request.query("page").as_deref()) {
+            (false, _) => {
+                listed = json!([{ "id": 2, "title": "Harvest" }, { "id": 1, "title": "Storm" }]);
+                Reply::Close
+            }
+            (true, None) if request.path() == "/notes/1" => Reply::json(200, ours.clone()),
+            (true, None) => gone.clone(),
+            (true, page) => Reply::json(200, if page == Some("1") { listed.clone() } else { json!([]) }),
+        });
+        let config = CONFIG.replace("match: { text:", r#"match: { title: { text: "{body.title}" }, text:"#);
+        let recheck = r#"      recheck: { get: "/notes/{id}", gone_if: { fault.faultCode: 404 } }"#;
+        let gate = Gate::to(cms.url()).config(config + recheck).start().await;
+        let request = post("/notes").json(json!({ "title": "Storm", "text": "Storm warning" }));
+        assert_eq!(gate.send(request).await.assert_outcome(200, "recovered").json()["ids"], json!([1]));
+        assert_eq!(cms.writes().len(), 1);
+    }
+}

@@ -34,7 +34,7 @@ impl LookupClient {
         }
     }
 
-    /// The whole resource, or `listed` if the route has no `details` or these credentials may not have them.
+    /// The whole resource, or `listed` if the route has no `details`, the CMS refuses them, or it is gone by now.
     pub async fn with_details(&self, request: LookupRequest<'_>, id: &str, listed: Json) -> LookupResult<Json> {
         let Some(mut query) = request.plan.lookup.as_ref().and_then(|lookup| lookup.details.clone()) else {
             return LookupResult::Found(listed);

@@ -31,19 +31,21 @@ pub(super) fn read(query: &Query, answer: &Answer) -> LookupResult<Listing> {
     let Some(body) = body else { return LookupResult::Unclear("the lookup's answer is not JSON".into()) };
     if let Some(code) = answer.fault() {
         let no_values = crate::template::Known::<u8>(Source::Id, None);
-        if matches!(query.shape, AnswerShape::ById) && is_gone(query, &body, &no_values) {
+        let is_by_id = matches!(query.shape, AnswerShape::ById | AnswerShape::Details { .. });
+        if is_by_id && is_gone(query, &body, &no_values) {
             return LookupResult::Empty;
         }
         let why = format!("the lookup was answered with the fault {code}");
         return if code.starts_with('5') { LookupResult::Unavailable(why) } else { LookupResult::Unclear(why) };
     }
-    let (AnswerShape::List { total_header, .. } | AnswerShape::Page { total_header, .. }) = &query.shape else {
-        return LookupResult::Found(Listing { resources: vec![body.clone()], body, total: None });
+    let total = match &query.shape {
+        AnswerShape::ById => return LookupResult::Found(Listing { resources: vec![body.clone()], body, total: None }),
+        AnswerShape::Details { .. } => None,
+        AnswerShape::List { total_header, .. } | AnswerShape::Page { total_header, .. } => {
+            total_header.as_ref().and_then(|name| answer.headers.get(name))
+        }
     };
-    let (is_page, total) = (
-        matches!(query.shape, AnswerShape::Page { .. }),
-        total_header.as_ref().and_then(|name| answer.headers.get(name)),
-    );
+    let is_page = matches!(query.shape, AnswerShape::Page { .. });
     let resources = match list_in(&body, query) {
         Some(list) if list.is_list() => list.items(),
         _ if is_page => return LookupResult::Empty,
@@ -97,7 +99,9 @@ pub fn id_of(request: LookupRequest, resource: &Json) -> Option<String> {
 
 pub(super) fn list_in(body: &Json, query: &Query) -> Option<Json> {
     match &query.shape {
-        AnswerShape::List { at: Some(path), .. } | AnswerShape::Page { at: Some(path), .. } => body.select(path).pop(),
+        AnswerShape::List { at: Some(path), .. }
+        | AnswerShape::Page { at: Some(path), .. }
+        | AnswerShape::Details { at: Some(path) } => body.select(path).pop(),
         _ => Some(body.clone()),
     }
 }
