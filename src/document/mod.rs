@@ -8,7 +8,7 @@ pub mod encoding;
 mod form;
 mod graphql;
 mod json;
-mod multipart;
+pub mod multipart;
 mod path;
 mod xmlrpc;
 

@@ -1,6 +1,7 @@
 //! Splits a buffered `multipart/form-data` body in place, so that a file is not copied and a stamp can be spliced in.
 
 use bytes::Bytes;
+use encoding_rs::Encoding;
 use memchr::memmem;
 
 use super::{
@@ -17,14 +18,31 @@ pub struct Delimiter {
     pub before_files: usize,
 }
 
+/// What the headers of a part say.
+pub struct PartHeaders {
+    /// From the part's delimiter to its content.
+    pub length: usize,
+    name: Vec<u8>,
+    pub filename: Option<Vec<u8>>,
+    charset: Option<&'static Encoding>,
+}
+
+/// Where `delimiter` is a line of its own in `bytes`. `starts_line` says whether `bytes` begin with a new line.
+pub fn delimiters<'a>(bytes: &'a [u8], delimiter: &'a [u8], starts_line: bool) -> impl Iterator<Item = usize> + 'a {
+    memmem::find_iter(bytes, delimiter).filter(move |&at| {
+        let ends_line = matches!(bytes[at + delimiter.len()..], [b'\r' | b'\n' | b' ' | b'\t', ..] | [b'-', b'-', ..]);
+        ends_line && if at == 0 { starts_line } else { bytes[at - 1] == b'\n' }
+    })
+}
+
+/// The line break before a delimiter is not content. A part that ends with its headers has none.
+pub fn without_line_break(content: &[u8]) -> &[u8] {
+    content.strip_suffix(b"\r\n").or(content.strip_suffix(b"\n")).unwrap_or(content)
+}
+
 pub fn parse(source: &Bytes, boundary: &[u8]) -> Result<Form, String> {
     let delimiter = [b"--", boundary].concat();
-    let mut delimiters = memmem::find_iter(source, &delimiter).filter(|&at| {
-        let ends_line =
-            matches!(source[at + delimiter.len()..], [] | [b'\r' | b'\n' | b' ' | b'\t', ..] | [b'-', b'-', ..]);
-        ends_line && (at == 0 || source[at - 1] == b'\n')
-    });
-
+    let mut delimiters = delimiters(source, &delimiter, true);
     let mut at = delimiters.next().ok_or("the multipart boundary from its Content-Type is not in the body")?;
     let (mut entries, mut first_file) = (Vec::new(), None);
     while !source[at + delimiter.len()..].starts_with(b"--") {
@@ -42,31 +60,40 @@ pub fn parse(source: &Bytes, boundary: &[u8]) -> Result<Form, String> {
 
 /// Reads the part between the delimiters at `start` and `end`.
 fn part(source: &Bytes, start: usize, end: usize) -> Option<FormEntry> {
-    let (mut disposition, mut charset): (&[u8], _) = (b"", None);
-    let mut at = start;
-    loop {
-        let line = &source[at..at + memchr::memchr(b'\n', &source[at..end])?];
-        at += line.len() + 1;
-        if line.trim_ascii().is_empty() {
-            break;
-        }
-        let is_header = |name: &[u8]| line.get(..name.len()).is_some_and(|own| own.eq_ignore_ascii_case(name));
-        if is_header(b"content-disposition:") {
-            disposition = line;
-        } else if is_header(b"content-type:") {
-            charset = Some(ContentType(line).charset().unwrap_or(encoding_rs::UTF_8))
-                .filter(|_| parameter(line, "charset").is_some());
-        }
-    }
-    let line_break_length = if source[..end].ends_with(b"\r\n") { 2 } else { 1 };
-    let span = at..(end - line_break_length).max(at);
+    let PartHeaders { length, name, filename, charset } = PartHeaders::read(&source[start..end])?;
+    let at = start + length;
+    let span = at..at + without_line_break(&source[at..end]).len();
     Some(FormEntry {
-        name: parameter(disposition, "name").unwrap_or_default().into(),
+        name: name.into(),
         value: source.slice(span.clone()),
-        filename: parameter(disposition, "filename").map(Bytes::from),
+        filename: filename.map(Bytes::from),
         span: Some(span),
         charset,
     })
+}
+
+impl PartHeaders {
+    /// `part` begins with its delimiter. The result is `None` if it has no blank line.
+    pub fn read(part: &[u8]) -> Option<Self> {
+        let (mut disposition, mut charset): (&[u8], _) = (b"", None);
+        let mut length = 0;
+        loop {
+            let line = &part[length..length + memchr::memchr(b'\n', &part[length..])?];
+            length += line.len() + 1;
+            if line.trim_ascii().is_empty() {
+                break;
+            }
+            let is_header = |name: &[u8]| line.get(..name.len()).is_some_and(|own| own.eq_ignore_ascii_case(name));
+            if is_header(b"content-disposition:") {
+                disposition = line;
+            } else if is_header(b"content-type:") {
+                charset = Some(ContentType(line).charset().unwrap_or(encoding_rs::UTF_8))
+                    .filter(|_| parameter(line, "charset").is_some());
+            }
+        }
+        let (name, filename) = (parameter(disposition, "name").unwrap_or_default(), parameter(disposition, "filename"));
+        Some(Self { length, name, filename, charset })
+    }
 }
 
 #[cfg(test)]

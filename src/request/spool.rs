@@ -15,7 +15,13 @@ use bytes::Bytes;
 use memchr::memmem;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use crate::{document::MAX_FIELDS, random::random};
+use crate::{
+    document::{
+        MAX_FIELDS,
+        multipart::{self, PartHeaders},
+    },
+    random::random,
+};
 
 /// A smaller file stays in the skeleton.
 const SMALLEST_SPOOLED: usize = 64 << 10;
@@ -41,17 +47,20 @@ struct Piece {
 pub struct Spooler {
     spool: Spool,
     skeleton: Vec<u8>,
-    /// The line break and boundary that end a part. `None` if the whole body is one file.
+    /// `None` if the whole body is one file, or no more parts can follow.
     delimiter: Option<Vec<u8>>,
     /// What has arrived, and is in neither the skeleton nor the file yet.
     pending: Vec<u8>,
+    /// Whether `pending` begins with a new line, as it does at the start of the body and of a part's content.
+    starts_line: bool,
     place: Place,
     parts: usize,
 }
 
 enum Place {
+    /// At a delimiter, which the part's headers follow.
     Headers,
-    /// In a text field, or before the first part.
+    /// In a text field, or outside the parts.
     Text,
     /// In a file that may yet turn out to be small.
     File,
@@ -103,11 +112,11 @@ impl Spooler {
         Self {
             spool: Spool { file, pieces: Vec::new() },
             skeleton: Vec::new(),
-            delimiter: boundary.map(|boundary| [b"\n--", boundary].concat()),
+            delimiter: boundary.map(|boundary| [b"--", boundary].concat()),
             pending: Vec::new(),
             parts: 0,
-            // The first delimiter has no line break before it, so it counts among the first part's headers.
-            place: if boundary.is_some() { Place::Headers } else { Place::File },
+            starts_line: true,
+            place: if boundary.is_some() { Place::Text } else { Place::File },
         }
     }
 
@@ -132,27 +141,18 @@ impl Spooler {
         Ok((self.skeleton.into(), self.spool))
     }
 
-    /// Moves on to the next place in the body, and says whether it got there.
+    /// Moves on to the next place in the body, and says whether it got there. The parts must be the very ones that the
+    /// form's parser finds, or a field could vanish into a file, and the key with it.
     fn advance(&mut self) -> io::Result<bool> {
-        // Nothing that is this long, or has this many parts, is a form that can be read. It only has to reach its limit.
-        if matches!(self.place, Place::Headers)
-            && (self.parts > MAX_FIELDS || self.pending.len() > 2 * SMALLEST_SPOOLED)
-        {
-            (self.delimiter, self.place) = (None, Place::Text);
-        }
         if let Place::Headers = self.place {
-            let blank_lines = [&b"\n\r\n"[..], b"\n\n"].into_iter();
-            let ends = blank_lines.filter_map(|blank| Some(memmem::find(&self.pending, blank)? + blank.len()));
-            let Some(end) = ends.min() else { return Ok(false) };
-            let is_file = memmem::find(&self.pending[..end].to_ascii_lowercase(), b"filename=").is_some();
-            self.skeleton.extend(self.pending.drain(..end));
-            self.parts += 1;
-            self.place = if is_file { Place::File } else { Place::Text };
-            return Ok(true);
+            return Ok(self.take_headers());
         }
-        if let Some(end) = self.end_of_content() {
-            self.take_content(end)?;
+        let find = |delimiter: &Vec<u8>| multipart::delimiters(&self.pending, delimiter, self.starts_line).next();
+        if let Some(at) = self.delimiter.as_ref().and_then(find) {
+            let length = multipart::without_line_break(&self.pending[..at]).len();
+            self.take_content(length)?;
             self.end_content();
+            self.skeleton.extend(self.pending.drain(..at - length));
             return Ok(true);
         }
         let kept = self.delimiter.as_ref().map_or(0, |delimiter| delimiter.len() + DELIMITER_CONTEXT);
@@ -163,14 +163,23 @@ impl Spooler {
         Ok(false)
     }
 
-    /// Where the line break before the next delimiter begins. The rule is that of `document::multipart`.
-    fn end_of_content(&self) -> Option<usize> {
-        let delimiter = self.delimiter.as_ref()?;
-        let ends_line = |at: &usize| {
-            matches!(self.pending[at + delimiter.len()..], [b'\r' | b'\n' | b' ' | b'\t', ..] | [b'-', b'-', ..])
-        };
-        let at = memmem::find_iter(&self.pending, delimiter).find(ends_line)?;
-        Some(at - usize::from(self.pending[..at].ends_with(b"\r")))
+    /// Says whether the headers had all arrived.
+    fn take_headers(&mut self) -> bool {
+        let is_last =
+            self.delimiter.as_ref().is_some_and(|delimiter| self.pending[delimiter.len()..].starts_with(b"--"));
+        let headers = PartHeaders::read(&self.pending);
+        // No form that can be read has such long headers, or so many parts. It only has to reach its limit.
+        let is_endless = self.parts > MAX_FIELDS || (headers.is_none() && self.pending.len() > 2 * SMALLEST_SPOOLED);
+        if is_last || is_endless {
+            (self.delimiter, self.place) = (None, Place::Text);
+            return true;
+        }
+        let Some(PartHeaders { length, filename, .. }) = headers else { return false };
+        self.skeleton.extend(self.pending.drain(..length));
+        self.parts += 1;
+        self.starts_line = true;
+        self.place = if filename.is_some() { Place::File } else { Place::Text };
+        true
     }
 
     fn take_content(&mut self, length: usize) -> io::Result<()> {
@@ -184,6 +193,7 @@ impl Spooler {
             self.skeleton.extend_from_slice(&self.pending[..length]);
         }
         self.pending.drain(..length);
+        self.starts_line = false;
         Ok(())
     }
 

@@ -1,6 +1,8 @@
 //! An upload that is too large for memory is guarded like any other.
 
-use crate::support::{Cms, Gate, GateBuilder, Request, articles_with, post};
+use serde_json::json;
+
+use crate::support::{Cms, Gate, GateBuilder, Reply, Request, Server, articles_with, post};
 
 const BY_CONTENT: &str = "namespace: media, alias: '{fingerprint}'";
 const SPOOLING: &str = "limits: { body: 200KiB, upload: 4MiB }";
@@ -85,4 +87,28 @@ async fn what_cannot_be_spooled_is_refused_by_its_limit() {
     without_room.send(form("edge", &[&too_large[..1 << 20]])).await.assert_problem(503, "overloaded");
     without_room.logged("TMPDIR").await;
     assert!(cms.writes().is_empty());
+}
+
+/// If the spool took a delimiter for a part of a file, a retry with another boundary would get another key.
+#[tokio::test]
+async fn a_large_form_has_the_same_parts_as_a_small_one() {
+    let part = |names: &str| format!("--edge\r\nContent-Disposition: form-data; {names}\r\n");
+    let (photo, large) = (part("name=photo; filename=a.png"), "x".repeat(1 << 20));
+    let layouts = [
+        // A part may end with its headers.
+        format!("{}\r\n{photo}\r\n{large}", part("name=empty; filename=b")),
+        format!("{}\r\n{photo}\r\n{large}", part("name=empty")),
+        format!("{photo} \r\n{large}"),
+        format!("{}\r\n{large}", part("name=photo; filename = a.png")),
+    ];
+    for (number, layout) in layouts.into_iter().enumerate() {
+        let cms = Server::scripted([Reply::json(201, json!({ "url": "/a" }))]);
+        let gate = Gate::to(cms.url()).config(articles_with(BY_CONTENT)).and(SPOOLING).start().await;
+        let body = format!("{layout}\r\n--edge--\r\n");
+        let upload = |boundary| post("/articles").multipart(boundary, &[]).body(body.replace("edge", boundary));
+        let (first, retry) = (gate.send(upload("edge")).await, gate.send(upload("another")).await);
+        let outcomes = (first.outcome(), retry.outcome(), cms.writes().len());
+        assert_eq!(outcomes, (Some("created"), Some("replayed"), 1), "layout {number}");
+        assert!(cms.writes()[0].body == body.as_bytes(), "layout {number}");
+    }
 }

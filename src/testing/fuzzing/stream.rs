@@ -75,15 +75,16 @@ async fn check_spooling(whole: Bytes, size: usize) {
     assert!(sent == whole, "a spooled body has changed");
     assert_eq!(skeleton.len() as u64 + spool.extra_length(), whole.len() as u64);
 
-    let fingerprint = |body, spool| {
+    let read = |body, spool| {
         let headers =
             HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("multipart/form-data; boundary=B"))]);
         let request = Request::new(Head::new(Method::POST, b"/", headers), body, Size::mebibytes(1)).with_spool(spool);
-        let is_form = matches!(request.content, Content::Form(_));
-        is_form.then(|| request.fingerprint(&[], &Credentials::of(&request.head, None), false))
+        let Content::Form(form) = &request.content else { return None };
+        let texts: Vec<_> = form.entries.iter().filter(|it| it.filename.is_none()).map(|it| it.value.clone()).collect();
+        Some((texts, request.fingerprint(&[], &Credentials::of(&request.head, None), false)))
     };
     // A form that only one way can read is refused on the other, so it cannot get two keys.
-    if let Some((spooled, held)) = fingerprint(skeleton, Some(spool)).zip(fingerprint(whole, None)) {
-        assert_eq!(spooled, held, "spooling changes the fingerprint");
+    if let Some((spooled, held)) = read(skeleton, Some(spool)).zip(read(whole, None)) {
+        assert!(spooled == held, "spooling changes a field or the fingerprint");
     }
 }
