@@ -40,7 +40,11 @@ impl Request {
         for outdated in [CONTENT_ENCODING.as_str(), "content-md5", "content-digest", "digest"] {
             head.headers.remove(outdated);
         }
-        Some(Self::new(head, body.into(), Size(usize::MAX)).with_spool(self.spool.clone()))
+        let stamped = Self::new(head, body.into(), Size(usize::MAX)).with_spool(self.spool.clone());
+        // A field in another charset would garble the stamp, and one without a line of its own would lose its delimiter.
+        let has_stamp =
+            |value: &Field| matches!(value, Field::Text(text) | Field::Garbled(text) if text.ends_with(stamp));
+        stamped.get(&Source::Body(field.clone())).iter().any(has_stamp).then_some(stamped)
     }
 
     /// The request with `stamp` in the query's `field`, or `None` if the query or the body has that field already.

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{lose_after_commit, lose_before_commit};
-use crate::support::{Cms, Gate, Reply, article, compress, guarded, post};
+use crate::support::{Cms, Gate, Reply, Server, article, articles_with, compress, guarded, post};
 
 async fn stamping() -> (Cms, Gate) {
     guarded(
@@ -79,4 +79,18 @@ async fn append_adds_to_a_text_field() {
     gate.send(request.clone()).await.assert_status(429);
     let created = gate.send(request).await.assert_outcome(201, "created");
     assert_eq!(cms.records()[0]["content"], format!("Text<!-- \"{}\" -->", created.key()));
+}
+
+#[tokio::test]
+async fn a_form_that_a_stamp_would_spoil_is_sent_as_it_came() {
+    let cms = Server::scripted([Reply::json(201, json!({ "url": "/a" }))]);
+    let config = articles_with("stamp: { field: content, append: '<!-- {key} -->' }");
+    let gate = Gate::to(cms.url()).config(config).start().await;
+    let contents = ["\r\n", "Content-Type: text/plain; charset=utf-16le\r\n\r\nH\0i\0\r\n"];
+    for (alias, content) in contents.into_iter().enumerate() {
+        let part = |name: &str| format!("--edge\r\nContent-Disposition: form-data; name={name}\r\n");
+        let body = format!("{}{content}{}\r\n{alias}\r\n--edge--\r\n", part("content"), part("alias"));
+        gate.send(post("/articles").multipart("edge", &[]).body(body.clone())).await.assert_outcome(201, "created");
+        assert_eq!(String::from_utf8_lossy(&cms.writes()[alias].body), body);
+    }
 }

@@ -66,7 +66,7 @@ pub fn body(input: &[u8]) {
     // A stamp's field comes from the configuration, so only short and simple paths are tried.
     if field.steps().len() < 8 && field.to_string().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.') {
         for placement in [Placement::Set, Placement::Append] {
-            assert_stamp_is_readable(&request, &field, placement);
+            assert_stamp_changes_nothing_else(&request, &field, placement);
         }
     }
     assert_canary_is_readable(request);
@@ -126,14 +126,15 @@ fn assert_canary_is_readable(sample: Request) {
     }
 }
 
-fn assert_stamp_is_readable(request: &Request, field: &FieldPath, placement: Placement) {
+fn assert_stamp_changes_nothing_else(request: &Request, field: &FieldPath, placement: Placement) {
     let Some(stamped) = request.stamped(field, MARK, placement) else { return };
-    assert!(!matches!(stamped.content, Content::Unreadable(_)), "a stamp broke the body");
-    let fields = stamped.get(&Source::Body(field.clone()));
-    assert!(
-        fields.iter().filter_map(|field| field.text()).any(|text| text.ends_with(MARK)),
-        "a stamp is not in its field"
-    );
+    let (Content::Form(before), Content::Form(after)) = (&request.content, &stamped.content) else { return };
+    let entries = |form: &Form| -> Vec<_> {
+        form.entries.iter().map(|entry| (entry.name.clone(), entry.filename.clone(), entry.value.clone())).collect()
+    };
+    let after = entries(after);
+    let changed = entries(before).iter().filter(|entry| !after.contains(entry)).count();
+    assert!(changed <= 1, "a stamp changed another field");
 }
 
 /// The input is an HTTP request whose lines end in a line feed, and whose first line has no version.
