@@ -22,17 +22,9 @@ pub struct Browser {
 impl Browser {
     pub async fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        let log = folder.path().join("driver.log");
-        let mut command = Command::new("chromedriver");
-        command.arg("--port=0").env("TMPDIR", folder.path()).process_group(0);
-        command.stdout(std::fs::File::create(&log).unwrap()).stderr(Stdio::null());
-        let driver = command.spawn().expect("chromedriver is on PATH");
-        let mut browser = Self { driver, address: ([127, 0, 0, 1], 0).into(), session: String::new(), folder };
-        let announced = async || {
-            let log = std::fs::read_to_string(&log).ok()?;
-            log.split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
-        };
-        browser.address.set_port(eventually_some("chromedriver to listen", announced).await);
+        let (driver, port) =
+            eventually_some("chromedriver to find a free port", async || start_driver(folder.path()).await).await;
+        let mut browser = Self { driver, address: ([127, 0, 0, 1], port).into(), session: String::new(), folder };
 
         let options =
             json!({ "goog:chromeOptions": { "args": browser.flags() }, "goog:loggingPrefs": { "browser": "ALL" } });
@@ -144,4 +136,22 @@ impl Drop for Browser {
             std::process::Command::new("sh").args(["-c", &format!("kill -s KILL -- -{group}")]).status().ok();
         }
     }
+}
+
+/// chromedriver takes a port that is free for IPv6, and exits if the same one is in use for IPv4.
+async fn start_driver(folder: &Path) -> Option<(Child, u16)> {
+    let log = folder.join("driver.log");
+    let mut command = Command::new("chromedriver");
+    command.arg("--port=0").env("TMPDIR", folder).process_group(0).kill_on_drop(true);
+    command.stdout(std::fs::File::create(&log).unwrap()).stderr(Stdio::null());
+    let mut driver = command.spawn().expect("chromedriver is on PATH");
+    let port_or_exit = async || {
+        if driver.try_wait().unwrap().is_some() {
+            return Some(None);
+        }
+        let log = std::fs::read_to_string(&log).ok()?;
+        log.split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok().map(Some)
+    };
+    let port = eventually_some("chromedriver to listen", port_or_exit).await?;
+    Some((driver, port))
 }

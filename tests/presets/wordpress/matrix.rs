@@ -1,5 +1,7 @@
 //! Every kind of write under every fault, by a client that only retries. The site's database judges.
 
+use std::{collections::BTreeMap, sync::Mutex};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -51,7 +53,6 @@ pub fn request(kind: &str, word: &str, post_id: &Value) -> Request {
         "date of attempt" => rest("posts", dated(article(None, "publish"))),
         "date and slug" => rest("posts", dated(article(Some(word.into()), "publish"))),
         "custom type" => rest("books", article(None, "publish")),
-        // Files of one size could be taken for each other, renamed.
         "raw upload" => upload(word).body(filler(word)),
         "multipart upload" => {
             with_file(rest("media", json!({})), &[], &format!("Straße {word}.txt"), "text/plain", &filler(word))
@@ -74,9 +75,14 @@ pub fn request(kind: &str, word: &str, post_id: &Value) -> Request {
     }
 }
 
-/// The size is odd, since WordPress takes this text for a binary file if its size is a multiple of 256.
+/// Each word gets a size of its own, since files of one size could be taken for each other, renamed. The size is odd,
+/// since WordPress takes this text for a binary file if its size is a multiple of 256.
 fn filler(word: &str) -> String {
-    "text ".repeat(1 + 2 * (crc32fast::hash(word.as_bytes()) as usize % 5_000))
+    static SIZES: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
+
+    let mut sizes = SIZES.lock().unwrap();
+    let unused = 1001 + 2 * sizes.len();
+    "text ".repeat(*sizes.entry(word.into()).or_insert(unused))
 }
 
 /// The ids in a successful answer, and its shape: the status, and the names of its members.
