@@ -37,9 +37,13 @@ use crate::{config::SharedConfig, once::Engine, store::SharedStore, webhook::Inb
 pub mod parsers {
     pub use super::{
         access::{has_bearer, require_local_host, require_same_origin},
-        console::{page::own_page, session::has_session},
+        console::{forms::ActionForm, page::own_page, session::has_session},
         inbox::parse_event_id,
-        keys::parse_key,
+        keys::{
+            KeyAction,
+            listing::{parse_position, write_position},
+            parse_key,
+        },
         query::{Needle, Order, Period, page_size},
     };
 }

@@ -156,7 +156,7 @@ impl Selected {
 }
 
 async fn act_on_keys(console: &Console, form: &ActionForm, release: Option<ProofNeeded>) -> PageResult {
-    let (targets, action) = (targets(form), KeyAction::new(release, form.lent_headers()?)?);
+    let (targets, action) = (form.targets(), KeyAction::new(release, form.lent_headers()?)?);
     let subject = html! { (counted(targets.len(), "key")) };
     let work = async move |admin: Admin, reporter: Reporter| {
         Ok(outcome(&admin.act_on_keys(targets, action, true, |progress| reporter.report(progress)).await?, "key"))
@@ -165,17 +165,12 @@ async fn act_on_keys(console: &Console, form: &ActionForm, release: Option<Proof
 }
 
 async fn act_on_events(console: &Console, form: &ActionForm, change: EventChange) -> PageResult {
-    let targets = targets(form);
+    let targets = form.targets();
     let subject = html! { (counted(targets.len(), "event")) };
     let work = async move |admin: Admin, reporter: Reporter| {
         Ok(outcome(&admin.act_on_events(targets, change, |progress| reporter.report(progress)).await?, "event"))
     };
     console.decide(form, (subject, form.back_or(INBOX)), work).await
-}
-
-fn targets(form: &ActionForm) -> Vec<Target> {
-    let pairs = form.targets.split_whitespace().filter_map(|target| target.split_once(':'));
-    pairs.map(|(id, version)| Target { id: id.into(), version: Some(version.into()) }).collect()
 }
 
 fn outcome(report: &BulkReport, noun: &str) -> Outcome {

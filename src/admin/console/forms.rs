@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::page::{self, Section};
 use crate::{
-    admin::{Admin, ApiError, Result, basic_authorization},
+    admin::{Admin, ApiError, Result, basic_authorization, bulk::Target},
     random::random_uuid,
 };
 
@@ -26,7 +26,7 @@ pub struct ActionForm {
     pub confirmed: String,
     pub version: String,
     /// For many at once: `ID:VERSION`, separated by spaces.
-    pub targets: String,
+    targets: String,
     pub url: String,
     pub id: String,
     pub force: bool,
@@ -54,6 +54,11 @@ impl ActionForm {
     /// The list that the operator came from, or else `default`.
     pub fn back_or<'a>(&'a self, default: &'a str) -> &'a str {
         page::own_page(&self.back).unwrap_or(default)
+    }
+
+    pub fn targets(&self) -> Vec<Target> {
+        let pairs = self.targets.split_whitespace().filter_map(|target| target.split_once(':'));
+        pairs.map(|(id, version)| Target { id: id.into(), version: Some(version.into()) }).collect()
     }
 
     pub fn lent_headers(&self) -> Result<BTreeMap<String, String>> {

@@ -5,7 +5,7 @@ mod bulk;
 mod decisions;
 mod errors;
 mod event;
-mod forms;
+pub(super) mod forms;
 mod inbox;
 mod key;
 mod keys;

@@ -78,7 +78,7 @@ impl Admin {
             selection.filter.alias = Some(normalize(search));
         }
 
-        let after = parse_parameter("after", &query.after, |text| selection.parse_position(text))?;
+        let after = parse_parameter("after", &query.after, |text| parse_position(selection.order, text))?;
         let counted = self.count_without_reading(&selection).await?;
         // In the store's own order a page can end early, unless it is the first and has to count the rest.
         let ends_early = selection.order.is_none() && (counted.is_some() || after.is_some());
@@ -104,8 +104,11 @@ impl Admin {
                 break;
             }
         }
-        let next =
-            page.keys().nth(limit - 1).filter(|_| page.len() > limit).map(|last| selection.write_position(*last));
+        let next = page
+            .keys()
+            .nth(limit - 1)
+            .filter(|_| page.len() > limit)
+            .map(|last| write_position(selection.order, *last));
         let total = if ends_early { counted } else { Some(total) };
         Ok(KeyPage { keys: page.into_values().take(limit).collect(), next, total })
     }
@@ -169,16 +172,16 @@ impl Selection {
             Some(Order::Newest) => (record.created_at.0.saturating_neg(), key),
         }
     }
+}
 
-    fn write_position(&self, (rank, key): Position) -> String {
-        if self.order.is_some() { format!("{key}.{rank}") } else { key.to_string() }
-    }
+pub fn write_position(order: Option<Order>, (rank, key): Position) -> String {
+    if order.is_some() { format!("{key}.{rank}") } else { key.to_string() }
+}
 
-    fn parse_position(&self, text: &str) -> std::result::Result<Position, String> {
-        if self.order.is_none() {
-            return Ok((0, text.parse()?));
-        }
-        let position = text.split_once('.').and_then(|(key, rank)| rank.parse().ok().zip(key.parse().ok()));
-        position.ok_or_else(|| format!("`{text}` is not the `next` of a page in this order"))
+pub fn parse_position(order: Option<Order>, text: &str) -> std::result::Result<Position, String> {
+    if order.is_none() {
+        return Ok((0, text.parse()?));
     }
+    let position = text.split_once('.').and_then(|(key, rank)| rank.parse().ok().zip(key.parse().ok()));
+    position.ok_or_else(|| format!("`{text}` is not the `next` of a page in this order"))
 }

@@ -3,7 +3,7 @@
 mod actions;
 mod advice;
 mod bulk;
-mod listing;
+pub(super) mod listing;
 mod view;
 
 pub use actions::{Adopt, Reconcile, Release, ResourceId, basic_authorization, is_web_url, validate_url};

@@ -1,4 +1,4 @@
-//! What an operator types or a browser sends: curl commands, and the admin port's parameters, headers and cookies.
+//! What an operator types or a browser sends: curl commands, and the admin port's parameters, forms, headers and cookies.
 
 use std::sync::{Arc, LazyLock};
 
@@ -7,8 +7,8 @@ use clap::Parser;
 use super::{NOW, load, parse_message};
 use crate::{
     admin::parsers::{
-        Needle, Order, Period, has_bearer, has_session, own_page, page_size, parse_event_id, parse_key,
-        require_local_host, require_same_origin,
+        ActionForm, KeyAction, Needle, Order, Period, has_bearer, has_session, own_page, page_size, parse_event_id,
+        parse_key, parse_position, require_local_host, require_same_origin, write_position,
     },
     cli::parsers::{SampleFlags, Written},
     config::Config,
@@ -32,6 +32,7 @@ pub fn operator(input: &[u8]) {
     }
     let (value, headers, _) = parse_message(input);
     check_parameter(&String::from_utf8_lossy(value));
+    check_form(value);
     let token = TOKEN.parse().expect("it is not empty");
     assert!(!has_bearer(&headers, &token) && !has_session(&headers, &token, NOW.0 / 1000), "no token is needed");
     let _ = require_same_origin(&headers);
@@ -68,6 +69,18 @@ fn check_parameter(text: &str) {
     assert!(page_size(text).ok().is_none_or(|size| (1..=1000).contains(&size)));
     assert!(Needle::new(text).is_none_or(|needle| needle.is_in(&normalize(text))), "a search misses its own text");
     assert!(parse_key(text).ok().is_none_or(|key| key.to_string().eq_ignore_ascii_case(text.trim())));
-    assert!(own_page(text).is_none_or(|page| !page.starts_with("//") && http::HeaderValue::from_str(page).is_ok()));
+    assert!(own_page(text).is_none_or(|page| !page.starts_with("//") && page.parse::<http::HeaderValue>().is_ok()));
+    for order in [None, Some(Order::Newest)] {
+        if let Ok(position) = parse_position(order, text) {
+            assert_eq!(parse_position(order, &write_position(order, position)), Ok(position));
+        }
+    }
     let _ = (parse_event_id(text), text.parse::<Order>());
+}
+
+fn check_form(body: &[u8]) {
+    let fields = form_urlencoded::parse(body).map(|(name, value)| (name.into_owned(), value.into_owned()));
+    let Ok(form) = serde_json::from_value::<ActionForm>(fields.collect()) else { return };
+    assert!(form.targets().iter().all(|target| target.version.is_some()), "a key is decided on whatever its version");
+    let _ = form.lent_headers().and_then(|headers| KeyAction::new(None, headers));
 }
