@@ -139,7 +139,7 @@ fn candidates(write: &Write) -> Vec<(String, String, Option<FieldPath>)> {
     let is_link =
         |path: &FieldPath| ["self", "href", "url", "detailurl", "location"].contains(&&*super::field_name(path).1);
     let links = json.iter().flat_map(leaves).filter(|(path, _)| is_link(path)).map(|(_, text)| text).take(2);
-    let location = answer.headers.get(LOCATION).and_then(|value| value.to_str().ok()).map(str::to_owned);
+    let location = answer.headers.get(LOCATION).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     let mut patterns = Collection::of(&write.canary.request.head).patterns();
     for link in location.into_iter().chain(links).filter_map(|link| link.parse::<Uri>().ok()) {
         let path = link.path();

@@ -1,6 +1,6 @@
 //! Changes one value of a sample request.
 
-use http::header::CONTENT_DISPOSITION;
+use http::{HeaderValue, header::CONTENT_DISPOSITION};
 use serde_json::Value;
 
 use crate::{
@@ -17,7 +17,7 @@ pub fn with_text(request: &Request, source: &Source, text: &str) -> Option<Reque
         Source::Query(field) => request.stamped_in_query(field, text, Placement::Replace),
         Source::Header(name) => {
             let mut changed = request.clone();
-            changed.head.headers.insert(name, text.parse().ok()?);
+            changed.head.headers.insert(name, HeaderValue::from_bytes(text.as_bytes()).ok()?);
             Some(changed)
         }
         Source::Graphql(_) => {

@@ -26,5 +26,5 @@ impl HeaderFlags {
 pub fn parse(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     const HINT: &str = "write it as 'Name: value'";
     let (name, value) = text.split_once(':').ok_or(HINT)?;
-    Ok((name.trim().parse().map_err(|_| HINT)?, value.trim().parse().map_err(|_| HINT)?))
+    Ok((name.trim().parse().map_err(|_| HINT)?, HeaderValue::from_bytes(value.trim().as_bytes()).map_err(|_| HINT)?))
 }

@@ -285,7 +285,11 @@ fn check_lookup(lookup: &Lookup, route: &RouteSettings, at: &str, validator: &mu
     for (name, value) in &lookup.headers {
         let at = path(&format!("headers.{name}"));
         validator.check_header_name(name, &at);
-        validator.require(HeaderValue::from_str(&value.to_string()).is_ok(), &at, "write the value on one line");
+        validator.require(
+            HeaderValue::from_bytes(value.to_string().as_bytes()).is_ok(),
+            &at,
+            "write the value on one line",
+        );
         validator.check_template(value, &[KEY_VALUES], route, &at);
     }
 }

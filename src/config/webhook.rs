@@ -330,7 +330,8 @@ impl Webhook {
             validator.require(problem.is_none(), path("deliver.ca_file"), problem.unwrap_or_default());
         }
         for (name, value) in headers {
-            let is_header = name.parse::<HeaderName>().is_ok() && HeaderValue::from_str(value.expose()).is_ok();
+            let is_header =
+                name.parse::<HeaderName>().is_ok() && HeaderValue::from_bytes(value.expose().as_bytes()).is_ok();
             validator.require(
                 is_header,
                 path(&format!("deliver.headers.{name}")),

@@ -278,7 +278,7 @@ impl Study<'_> {
     fn write_reply(&mut self, found: &Json) {
         let (first, second) = (&self.made[0], &self.made[1]);
         let location = |made: &super::Made| {
-            let text = made.answer.headers.get(LOCATION)?.to_str().ok()?;
+            let text = String::from_utf8_lossy(made.answer.headers.get(LOCATION)?.as_bytes());
             Json::parse(&json!({ "url": text }).to_string().into()).ok()
         };
         let by_location = location(first)

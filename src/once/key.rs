@@ -68,6 +68,7 @@ pub fn identify(
     captures: &Captures,
     secret: &[u8; 32],
 ) -> Result<Identity, Problem> {
+    request.head.require_ascii_host()?;
     let rules = &plan.key;
     if let Content::Unreadable(problem) = &request.content
         && (problem.code == Code::BodyTooLarge || rules.uses(|source| matches!(source, Source::Body(_))))

@@ -164,7 +164,7 @@ impl Engine {
             return heard.map_or_else(SendResult::from, |answer| answer::classify(request, answer));
         }
         let mut outgoing = uncompressed(with_id.as_ref().unwrap_or(request.as_sent()));
-        if let Ok(key) = HeaderValue::from_str(&claim.metadata.idempotency_key) {
+        if let Ok(key) = HeaderValue::from_bytes(claim.metadata.idempotency_key.as_bytes()) {
             outgoing.headers.insert(IDEMPOTENCY_KEY, key);
         }
 

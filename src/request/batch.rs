@@ -129,7 +129,10 @@ impl BatchRequest {
 /// The status, headers and body of one answer in a batch. `None` if it has no status.
 pub fn read_answer(answer: &Json) -> Option<(u16, HeaderMap, Bytes)> {
     let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-    headers.extend(header_in(answer, LOCATION.as_str()).and_then(|url| Some((LOCATION, url.parse().ok()?))));
+    headers.extend(
+        header_in(answer, LOCATION.as_str())
+            .and_then(|url| Some((LOCATION, HeaderValue::from_bytes(url.as_bytes()).ok()?))),
+    );
     Some((
         text(answer, "status")?.parse().ok()?,
         headers,

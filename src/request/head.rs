@@ -77,6 +77,15 @@ impl Head {
         self.text(HOST).unwrap_or_default()
     }
 
+    /// Such a host would be read as none, so two sites would share their keys, and a lookup would reach neither.
+    pub fn require_ascii_host(&self) -> Result<(), Problem> {
+        if self.headers.get(HOST).is_none_or(|host| host.as_bytes().is_ascii()) {
+            return Ok(());
+        }
+        let detail = "The Host header is not ASCII. Nothing was sent. Write the name in Punycode, as in `xn--…`.";
+        Err(Problem::new(Code::KeyInvalid, detail))
+    }
+
     fn claim(&self, name: &str) -> Option<Field> {
         let claims = BASE64_URL_SAFE_NO_PAD.decode(self.text(AUTHORIZATION)?.split('.').nth(1)?).ok()?;
         Some(Json::parse(&claims.into()).ok()?.member(name)?.field())

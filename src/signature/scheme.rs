@@ -145,7 +145,7 @@ impl Scheme {
         if secret.trim().is_empty() {
             return Err("is empty, which would let anyone sign; give the sender's secret");
         }
-        if self.hash == Hash::None && (secret.trim() != secret || HeaderValue::from_str(secret).is_err()) {
+        if self.hash == Hash::None && (secret.trim() != secret || HeaderValue::from_bytes(secret.as_bytes()).is_err()) {
             return Err("cannot stand in a header; remove line breaks, and spaces at either end");
         }
         if self.key == KeyFormat::Text {

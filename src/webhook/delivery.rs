@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{HeaderName, header::HOST};
+use http::{HeaderName, HeaderValue, header::HOST};
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
@@ -138,7 +138,7 @@ impl Delivery {
         }
         for (name, value) in &webhook.deliver.headers {
             let name: HeaderName = name.parse().expect("the name was checked");
-            headers.insert(name, value.expose().parse().expect("the value was checked"));
+            headers.insert(name, HeaderValue::from_bytes(value.expose().as_bytes()).expect("the value was checked"));
         }
         webhook.signer.sign(method.as_str(), &String::from_utf8_lossy(target), headers, body, secret, self.store.now());
         outgoing

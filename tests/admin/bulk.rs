@@ -211,12 +211,12 @@ async fn lent_credentials_go_to_the_site_that_the_write_went_to() {
         let (cms, gate) = guarded(&once).await;
         cms.accept_tokens(&["writer", "admin"]);
         cms.rewrite_answers(|request, answer| match request.header("x-site") {
-            None if request.is_read() => Reply::json(200, json!([])),
+            site if site != Some("büro") && request.is_read() => Reply::json(200, json!([])),
             _ => answer,
         });
         cms.answer_reads_with(Some(Reply::status(401)));
         cms.commit_next_write_then(Reply::Close);
-        let write = post("/articles").json(json!({ "namespace": "shop", "alias": "hello" })).header("X-Site", "shop");
+        let write = post("/articles").json(json!({ "namespace": "büro", "alias": "hello" })).header("X-Site", "büro");
         gate.send(write.bearer("writer")).await.assert_problem(503, "outcome_unknown");
         cms.answer_reads_with(None);
         assert_eq!(release_all(&gate, &["-H", "Authorization: Bearer admin"]).await, json!({ "found": 1 }), "{once}");

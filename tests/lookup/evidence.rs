@@ -77,7 +77,7 @@ async fn a_cache_that_does_not_admit_to_it_is_passed_by() {
 
 #[tokio::test]
 async fn an_answer_that_admits_to_a_cache_proves_nothing() {
-    for admission in [("Age", "3"), ("X-Cache", "HIT"), ("CF-Cache-Status", "HIT")] {
+    for admission in [("Age", "3"), ("X-Cache", "HIT"), ("CF-Cache-Status", "HIT"), ("X-Cache", "HIT from zürich")] {
         let (cms, gate) = looking_up(RESEND, "").await;
         put_cache_before(&cms, |target| target.split("&_=").next().unwrap(), Some(admission));
         cms.commit_next_write_then(Reply::Close);

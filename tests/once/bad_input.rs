@@ -109,3 +109,13 @@ async fn the_rest_of_a_refused_body_is_never_read_as_a_request() {
     connection.closed().await;
     assert_unharmed(&cms, &gate).await;
 }
+
+/// Read as no host, the second site's write would get the first site's answer.
+#[tokio::test]
+async fn a_host_that_is_not_ascii_is_refused() {
+    let (cms, gate) = guarded("").await;
+    for host in ["bücher.test", "möbel.test"] {
+        gate.send(article("a").header("Host", host)).await.assert_problem(400, "key_invalid").assert_mentions("Host");
+    }
+    assert_unharmed(&cms, &gate).await;
+}

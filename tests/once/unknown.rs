@@ -81,3 +81,17 @@ async fn a_resend_that_is_refused_or_never_sent_does_not_free_the_key() {
     let sent = cms.writes();
     assert!(sent.iter().all(|request| request.header("idempotency-key") == sent[0].header("idempotency-key")));
 }
+
+/// The CMS ignores a repeat only if it has the first request's key.
+#[tokio::test]
+async fn a_resend_has_the_first_idempotency_key_whatever_its_letters() {
+    let (cms, gate) = guarded("destination_deduplicates: true").await;
+    cms.commit_next_write_then(Reply::Close);
+    gate.send(article("a").idempotency_key("größe-1")).await.assert_problem(503, "outcome_unknown");
+    gate.retry(article("a")).await;
+    let sent = cms.writes();
+    assert!(
+        sent.len() == 2 && sent.iter().all(|request| request.header("idempotency-key") == Some("größe-1")),
+        "{sent:?}"
+    );
+}

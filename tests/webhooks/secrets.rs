@@ -101,3 +101,13 @@ async fn settings_that_would_leave_a_route_open_or_lose_events_are_refused() {
         gate.start_fails().await.assert_exit(2).assert_mentions(cause);
     }
 }
+
+#[tokio::test]
+async fn a_token_and_a_header_for_the_handler_may_have_any_letters() {
+    let handler = accepting();
+    let config = hooks("sender: token, header: x-hook, secrets: [schlüssel]", "headers: { x-site: büro }");
+    let gate = Gate::to(handler.url()).config(config).start().await;
+    expect(&gate, post("/hooks").json(json!({})).header("X-Hook", "schlüssel"), "queued").await;
+    let received = handler.wait_for(1).await.remove(0);
+    assert_eq!((received.header("x-hook"), received.header("x-site")), (Some("schlüssel"), Some("büro")));
+}

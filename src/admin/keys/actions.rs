@@ -213,7 +213,7 @@ fn validate_id(id: ResourceId) -> Result<String> {
 
 pub(super) fn lookup_credentials(given: BTreeMap<String, String>) -> Result<Option<Head>> {
     let header = |(name, value): (String, String)| {
-        let parsed = name.trim().parse::<HeaderName>().ok().zip(value.trim().parse::<HeaderValue>().ok());
+        let parsed = name.trim().parse::<HeaderName>().ok().zip(HeaderValue::from_bytes(value.trim().as_bytes()).ok());
         // The message quotes neither name nor value, because a typing mistake can put the secret in either.
         parsed.ok_or_else(|| ApiError::invalid("A header's name or value holds a character that HTTP does not allow."))
     };

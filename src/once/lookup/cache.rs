@@ -100,7 +100,7 @@ pub fn resources_in(query: &Query, answer: Answer) -> LookupResult<Vec<crate::do
 /// Caches report a hit in headers of their own, such as `X-Cache: TCP_HIT` and `Cache-Status: edge; hit`.
 fn admits_cache(headers: &HeaderMap) -> bool {
     headers.iter().any(|(name, value)| {
-        let value = value.to_str().unwrap_or_default().to_lowercase();
+        let value = String::from_utf8_lossy(value.as_bytes()).to_lowercase();
         if name == AGE {
             return value.trim().parse::<u64>().is_ok_and(|age| age > 0);
         }

@@ -4,7 +4,7 @@ use http::{
     HeaderMap, HeaderName, HeaderValue, Method,
     header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, COOKIE, HOST},
 };
-use percent_encoding::{CONTROLS, utf8_percent_encode};
+use percent_encoding::percent_encode_byte;
 
 use super::LookupRequest;
 use crate::{
@@ -28,13 +28,13 @@ pub fn build(request: LookupRequest, target: &str, body: Option<Written>) -> Out
         add_site_headers(&mut headers, request);
     }
     for (name, value) in [(ACCEPT_ENCODING, "identity"), (CACHE_CONTROL, "no-cache"), (HOST, host)] {
-        if let Ok(value) = HeaderValue::from_str(value) {
+        if let Ok(value) = HeaderValue::from_bytes(value.as_bytes()) {
             headers.insert(name, value);
         }
     }
     for (name, default) in [(ACCEPT, "application/json"), (FORWARDED_PROTO, scheme), (FORWARDED_HOST, host)] {
         if !default.is_empty()
-            && let Ok(default) = HeaderValue::from_str(default)
+            && let Ok(default) = HeaderValue::from_bytes(default.as_bytes())
         {
             headers.entry(name).or_insert(default);
         }
@@ -67,7 +67,8 @@ fn add_site_headers(lent: &mut HeaderMap, request: LookupRequest) {
     let mut headers = own_headers(request);
     let namespace = request.plan.key.namespace.as_ref().and_then(Template::sole_choice);
     if let Some([Source::Header(name)]) = namespace.map(|choice| choice.sources())
-        && let Some(Ok(value)) = request.metadata.namespace.as_deref().map(HeaderValue::from_str)
+        && let Some(Ok(value)) =
+            request.metadata.namespace.as_ref().map(|name| HeaderValue::from_bytes(name.as_bytes()))
     {
         headers.entry(name).or_insert(value);
     }
@@ -81,8 +82,9 @@ fn own_headers(request: LookupRequest) -> HeaderMap {
     let mut headers = HeaderMap::new();
     for (name, template) in &request.plan.own_headers {
         let Some(text) = template.render(&request) else { continue };
-        let value = utf8_percent_encode(&text, CONTROLS).to_string();
-        if let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value.parse()) {
+        if let (Ok(name), Ok(value)) =
+            (name.parse::<HeaderName>(), HeaderValue::from_bytes(escape_controls(&text).as_bytes()))
+        {
             headers.append(name, value);
         }
     }
@@ -90,4 +92,10 @@ fn own_headers(request: LookupRequest) -> HeaderMap {
         headers.entry(AUTHORIZATION).or_insert(token);
     }
     headers
+}
+
+/// Everything else stays as it is, since the value may name the site, and another spelling would name another.
+fn escape_controls(text: &str) -> String {
+    let escape = |c: char| if c.is_ascii_control() { percent_encode_byte(c as u8).to_owned() } else { c.to_string() };
+    text.chars().map(escape).collect()
 }
