@@ -84,6 +84,8 @@ impl Content {
     fn search(&self, request: &Received) -> Reply {
         let mut filters = request.query_pairs();
         filters.retain(|(name, _)| name != "_" || self.quirks.filters_by_any_parameter);
+        // A lookup carries its caller's credentials, which are no filter.
+        filters.retain(|(name, _)| !name.starts_with("oauth_"));
         let is_listed = |fields: &Value| !(self.quirks.hides_drafts && fields["status"] == "draft");
         let fits = |fields: &Value| is_listed(fields) && filters.iter().all(|(name, value)| fields[name] == *value);
         let shown = self.records.iter().filter(|record| self.shows(record, request));
