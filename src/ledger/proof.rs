@@ -88,7 +88,7 @@ pub enum StampUse {
     Matched,
     /// The gate stamped the request, but `match` asks for something else.
     NotMatched,
-    /// The gate could not stamp the request, and `match` does not ask for the client's own value.
+    /// The gate could not stamp the request, and the lookup asks for the key, or not for the client's own value.
     Missing,
 }
 

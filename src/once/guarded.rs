@@ -212,7 +212,7 @@ impl GuardedRequest {
         self.plan.stamp.as_ref()?.mark()?.render(&self.values(&self.request))
     }
 
-    /// `None` if the route has no stamp, or the body has no place for it.
+    /// `None` if the route has no stamp, or the request cannot carry it.
     pub fn stamped(&self) -> Option<&Request> {
         let stamp = self.plan.stamp.as_ref()?;
         let placement = if stamp.append.is_some() { Placement::Append } else { Placement::Set };

@@ -94,3 +94,23 @@ async fn a_form_that_a_stamp_would_spoil_is_sent_as_it_came() {
         assert_eq!(String::from_utf8_lossy(&cms.writes()[alias].body), body);
     }
 }
+
+#[tokio::test]
+async fn a_lookup_for_a_stamp_that_was_not_sent_leads_to_no_resend() {
+    let by_search = "get: '/articles?search={key}', match: { content: '{body.content}' }";
+    let among_newest = "newest: { get: '/articles?page={page}', match: { content: { contains: '{key}' } } }";
+    for lookup in [among_newest, by_search] {
+        let cms =
+            Server::answering(|request| if request.is_read() { Reply::json(200, json!([])) } else { Reply::Close });
+        let once = format!(
+            "stamp: {{ field: content, append: '<!-- {{key}} -->' }}, lookup: {{ {lookup}, on_absent: resend, settle: 0s }}"
+        );
+        let gate = Gate::to(cms.url()).config(articles_with(&once)).start().await;
+        // A number has no end to append to.
+        let request = post("/articles").json(json!({ "alias": "a", "content": 7 }));
+        for _ in 0..3 {
+            gate.send(request.clone()).await.assert_problem(503, "outcome_unknown");
+        }
+        assert_eq!(cms.writes().len(), 1, "{lookup}");
+    }
+}

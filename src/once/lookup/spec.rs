@@ -61,6 +61,7 @@ pub fn among_newest(request: &GuardedRequest) -> Option<LookupSpec> {
         matches,
         verify: render_checks(&query.verify, &values),
         conclusive: sorts_last
+            && !seeks_missing_stamp(request, query)
             && is_shown(lookup, &values)
             && (!request.request.has_doubtful_charset() || request.request.decoded.is_ascii()),
         values: request_values(request, Some(query)),
@@ -155,6 +156,9 @@ fn basis(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> Lo
 
 fn stamp_use(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> StampUse {
     let Some(stamp) = &request.plan.stamp else { return StampUse::NoStamp };
+    if seeks_missing_stamp(request, &lookup.query) {
+        return StampUse::Missing;
+    }
     let fields = request.as_sent().get(&stamp.source());
     let mut texts = fields.iter().filter_map(|field| field.text());
     if texts.any(|text| spec.matches.iter().any(|check| check.expects(text))) {
@@ -167,6 +171,13 @@ fn stamp_use(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -
     let stamp_has_key = stamp.mark().is_some_and(|mark| uses(mark, &Source::Key));
     let match_has_key = lookup.query.matches.values().any(|expect| uses(&expect.value, &Source::Key));
     if stamp_has_key && match_has_key { StampUse::Matched } else { StampUse::NotMatched }
+}
+
+/// Only a stamp tells the CMS the key, so without one a query for the key finds nothing.
+fn seeks_missing_stamp(request: &GuardedRequest, query: &Query) -> bool {
+    let matched = query.matches.values().flat_map(|expect| expect.value.sources());
+    let seeks_key = query.get.sources().chain(matched).any(|source| matches!(source, Source::Key | Source::Uuid));
+    seeks_key && request.plan.stamp.is_some() && request.stamped().is_none()
 }
 
 fn uses(template: &Template, source: &Source) -> bool {
