@@ -95,7 +95,18 @@ impl Sample {
         if self.title.is_none() && !has_file && !self.aliases.iter().any(|alias| takes_name(&alias.text)) {
             return Err("it has no text in which a canary could be recognised; add a title or a slug".into());
         }
+        if let Some(field) = self.title.iter().chain(&self.aliases).find(|field| self.garbles_name(field)) {
+            return Err(format!("a canary's name cannot be written in the charset of `{}`; use UTF-8", field.source));
+        }
         Ok(())
+    }
+
+    /// The name is ASCII, which a charset such as UTF-16 reads as other letters.
+    fn garbles_name(&self, SampleField { source, .. }: &SampleField) -> bool {
+        let has_name = |changed: Request| changed.get(source).iter().any(|it| it.text() == Some(&self.prefix));
+        self.request.is_converted
+            && matches!(source, Source::Body(_))
+            && !with_text(&self.request, source, &self.prefix).is_some_and(has_name)
     }
 
     fn own_id(&self) -> Option<&SampleField> {
@@ -282,6 +293,19 @@ mod tests {
             ),
             json!({ "query": r#"mutation($t: String) { add(slug: "NAME", title: $t) { id } }"#, "variables": { "t": "NAME Hi" } })
         );
+    }
+
+    #[test]
+    fn a_sample_in_another_charset_gives_a_named_canary_or_is_refused() {
+        let in_charset = |charset: &str, body: &'static str| {
+            let content_type = format!("application/x-www-form-urlencoded; charset={charset}").parse().unwrap();
+            let headers = [(http::header::CONTENT_TYPE, content_type)].into_iter().collect();
+            let request = Request::new(Head::new(Method::POST, b"/a", headers), body.into(), Size(usize::MAX));
+            Sample::new(request, "drill", Vec::new())
+        };
+        let canary = in_charset("ISO-8859-1", "title=Caf%E9+news").unwrap().canary();
+        assert!(String::from_utf8_lossy(&canary.request.sent).contains(&canary.name));
+        assert!(in_charset("UTF-16LE", "title=H%00i%00").err().unwrap().contains("use UTF-8"));
     }
 
     #[test]

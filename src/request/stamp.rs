@@ -15,7 +15,7 @@ use crate::{
 type Edit = (Range<usize>, Vec<u8>);
 
 impl Request {
-    /// The request with `stamp` in `field`, or `None` if the field is taken or the body has no place for it.
+    /// The request with `stamp` in `field`. `None` if the field is taken, or the stamp could not be read back from it.
     pub fn stamped(&self, field: &FieldPath, stamp: &str, placement: Placement) -> Option<Self> {
         // A CMS that prefers the body to the query would let the stamp replace the client's value.
         if !self.head.query.fields(field).is_empty() {
@@ -41,7 +41,11 @@ impl Request {
             head.headers.remove(outdated);
         }
         let stamped = Self::new(head, body.into(), Size(usize::MAX)).with_spool(self.spool.clone());
-        // A field in another charset would garble the stamp, and one without a line of its own would lose its delimiter.
+        // A canary's name replaces a field, and its ASCII start is all that has to survive.
+        if placement == Placement::Replace {
+            return Some(stamped);
+        }
+        // Another charset may garble the stamp. In a part that ends with its headers, it runs into the next delimiter.
         let has_stamp =
             |value: &Field| matches!(value, Field::Text(text) | Field::Garbled(text) if text.ends_with(stamp));
         stamped.get(&Source::Body(field.clone())).iter().any(has_stamp).then_some(stamped)
