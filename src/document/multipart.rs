@@ -27,7 +27,7 @@ pub struct PartHeaders {
     charset: Option<&'static Encoding>,
 }
 
-/// Where `delimiter` is a line of its own in `bytes`. `starts_line` says whether `bytes` begin with a new line.
+/// Where a line of `bytes` begins with the whole `delimiter`. `starts_line` says whether `bytes` begin a new line.
 pub fn delimiters<'a>(bytes: &'a [u8], delimiter: &'a [u8], starts_line: bool) -> impl Iterator<Item = usize> + 'a {
     memmem::find_iter(bytes, delimiter).filter(move |&at| {
         let ends_line = matches!(bytes[at + delimiter.len()..], [b'\r' | b'\n' | b' ' | b'\t', ..] | [b'-', b'-', ..]);

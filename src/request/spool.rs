@@ -168,7 +168,7 @@ impl Spooler {
         let is_last =
             self.delimiter.as_ref().is_some_and(|delimiter| self.pending[delimiter.len()..].starts_with(b"--"));
         let headers = PartHeaders::read(&self.pending);
-        // No form that can be read has such long headers, or so many parts. It only has to reach its limit.
+        // No real form has such long headers, or so many parts. The rest stays in memory, until it reaches its limit.
         let is_endless = self.parts > MAX_FIELDS || (headers.is_none() && self.pending.len() > 2 * SMALLEST_SPOOLED);
         if is_last || is_endless {
             (self.delimiter, self.place) = (None, Place::Text);

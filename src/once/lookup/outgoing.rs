@@ -88,7 +88,9 @@ fn own_headers(request: LookupRequest) -> HeaderMap {
             headers.append(name, value);
         }
     }
-    if let Some(Ok(token)) = request.plan.own_token.authorization().map(|token| token.parse()) {
+    if let Some(Ok(token)) =
+        request.plan.own_token.authorization().map(|token| HeaderValue::from_bytes(token.as_bytes()))
+    {
         headers.entry(AUTHORIZATION).or_insert(token);
     }
     headers
