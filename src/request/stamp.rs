@@ -45,7 +45,7 @@ impl Request {
         if placement == Placement::Replace {
             return Some(stamped);
         }
-        // Another charset may garble the stamp. In a part that ends with its headers, it runs into the next delimiter.
+        // A field in another charset may garble the stamp.
         let has_stamp =
             |value: &Field| matches!(value, Field::Text(text) | Field::Garbled(text) if text.ends_with(stamp));
         stamped.get(&Source::Body(field.clone())).iter().any(has_stamp).then_some(stamped)
@@ -108,7 +108,9 @@ fn edit_form(form: &Form, body: &[u8], field: &FieldPath, stamp: &str, placement
     if let Some(existing) = form.fields(field).pop() {
         let span = form.entries.iter().rfind(|entry| entry.is_at(field))?.span.clone()?;
         if !existing.is_present() || placement == Placement::Replace {
-            return Some((span, encode(stamp).into()));
+            // A part that ends with its headers has no line break before the next delimiter.
+            let is_bare = form.delimiter.as_ref().is_some_and(|it| body[span.end..].starts_with(&it.text));
+            return Some((span, (encode(stamp) + if is_bare { "\r\n" } else { "" }).into()));
         }
         if placement == Placement::Set || existing == Field::Compound {
             return None;

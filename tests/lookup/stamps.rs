@@ -82,16 +82,18 @@ async fn append_adds_to_a_text_field() {
 }
 
 #[tokio::test]
-async fn a_form_that_a_stamp_would_spoil_is_sent_as_it_came() {
+async fn a_stamp_spoils_no_part_of_a_form() {
     let cms = Server::scripted([Reply::json(201, json!({ "url": "/a" }))]);
     let config = articles_with("stamp: { field: content, append: '<!-- {key} -->' }");
     let gate = Gate::to(cms.url()).config(config).start().await;
-    let contents = ["\r\n", "Content-Type: text/plain; charset=utf-16le\r\n\r\nH\0i\0\r\n"];
-    for (alias, content) in contents.into_iter().enumerate() {
+    let in_utf16 = "Content-Type: text/plain; charset=utf-16le\r\n\r\nH\0i\0\r\n";
+    // The first part ends with its headers.
+    for (alias, (content, expected)) in [("\r\n", "\r\n<!-- KEY -->\r\n"), (in_utf16, in_utf16)].into_iter().enumerate()
+    {
         let part = |name: &str| format!("--edge\r\nContent-Disposition: form-data; name={name}\r\n");
-        let body = format!("{}{content}{}\r\n{alias}\r\n--edge--\r\n", part("content"), part("alias"));
-        gate.send(post("/articles").multipart("edge", &[]).body(body.clone())).await.assert_outcome(201, "created");
-        assert_eq!(String::from_utf8_lossy(&cms.writes()[alias].body), body);
+        let body = |content| format!("{}{content}{}\r\n{alias}\r\n--edge--\r\n", part("content"), part("alias"));
+        let created = gate.send(post("/articles").multipart("edge", &[]).body(body(content))).await;
+        assert_eq!(String::from_utf8_lossy(&cms.writes()[alias].body), body(expected).replace("KEY", created.key()));
     }
 }
 
