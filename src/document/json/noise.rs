@@ -24,7 +24,8 @@ impl Json {
         let beginning = bytes.len() - strip_bom(bytes).trim_ascii_start().len();
         let mut from = beginning;
         for _ in 0..MOST_CANDIDATES {
-            let Some(start) = (from..bytes.len()).find(|&at| may_begin_json(bytes, at, beginning)) else { break };
+            let mut brackets = memchr::memchr2_iter(b'{', b'[', &bytes[from..]).map(|offset| from + offset);
+            let Some(start) = brackets.find(|&at| may_begin_json(bytes, at, beginning)) else { break };
             if let Ok(json) = Self::parse(&bytes.slice(start..)) {
                 return Ok(json);
             }
