@@ -24,4 +24,5 @@ set -a
 . "$site/env"
 set +a
 
-cargo test --locked --test integration -- --ignored presets::wordpress "$@"
+# The tests share one site, and a post that one deletes can spoil a list that another is reading.
+RUST_TEST_THREADS=1 cargo test --locked --test integration -- --ignored presets::wordpress "$@"

@@ -51,13 +51,20 @@ async fn through_fault(
     is_success: impl Fn(&Response) -> bool,
 ) -> Result<Response, Response> {
     hop.fail_next_write(fault);
+    // A real CMS may fail the lookup before the write, and the gate then sends nothing.
+    let first = eventually_some("the write to be sent", async || {
+        let response = gate.send(request()).await;
+        assert!(!hop.awaits_write() || response.outcome() == Some("refused"), "{response:?}");
+        (!hop.awaits_write()).then_some(response)
+    });
     if let WriteFault::Delay(_) = fault {
-        let connection = gate.begin(request()).await;
-        eventually("the write to reach the hop", async || !hop.awaits_write()).await;
-        drop(connection);
+        // The client hangs up while the write is under way.
+        tokio::select! {
+            _ = first => {}
+            () = eventually("the write to reach the hop", async || !hop.awaits_write()) => {}
+        }
     } else {
-        let first = gate.send(request()).await;
-        assert!(!hop.awaits_write(), "{first:?}");
+        let first = first.await;
         if is_success(&first) {
             return Ok(first);
         }
