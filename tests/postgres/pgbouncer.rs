@@ -3,14 +3,16 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Stdio;
 
 use tempfile::TempDir;
-use tokio::net::TcpStream;
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::process::{Child, Command};
+use tokio_postgres::{Client, NoTls};
 
 use super::{
     cluster::{Cluster, free_port},
     gate_on,
 };
-use crate::support::{Cms, article, eventually};
+use crate::support::{Cms, GateBuilder, Output, article, eventually, eventually_some};
 
 struct PgBouncer {
     port: u16,
@@ -43,6 +45,27 @@ impl PgBouncer {
     fn url(&self, login: &str, database: &str) -> String {
         format!("postgres://{login}@127.0.0.1:{}/{database}", self.port)
     }
+
+    /// A client that keeps a server connection to itself until it commits.
+    async fn begin(&self, database: &str) -> Client {
+        let (client, connection) = tokio_postgres::connect(&self.url("oncegate:right", database), NoTls).await.unwrap();
+        tokio::spawn(connection);
+        client.batch_execute("BEGIN").await.unwrap();
+        client
+    }
+}
+
+/// A gate rightly starts if the database is too slow to be tested, which a loaded machine can bring about.
+async fn refusal(gate: GateBuilder) -> Output {
+    eventually_some("a refusal", async || match gate.clone().try_start().await {
+        Ok(started) => {
+            let log = started.log();
+            assert!(log.contains("within 6s") || log.contains("no second connection"), "the gate started");
+            None
+        }
+        Err(output) => Some(output),
+    })
+    .await
 }
 
 #[tokio::test]
@@ -60,8 +83,8 @@ async fn a_wrong_password_or_database_ends_start_up() {
             ("oncegate:right", "dropped", "does not exist"),
             ("oncegate:right", "cms?options=-csearch_path%3Dgate", "unsupported startup parameter"),
         ] {
-            let gate = gate_on(&cms, &pooler.url(login, database));
-            let output = gate.try_start().await.err().expect(cause).assert_exit(1).assert_mentions(cause);
+            let output = refusal(gate_on(&cms, &pooler.url(login, database))).await;
+            let output = output.assert_exit(1).assert_mentions(cause);
             assert!(!format!("{output:?}").contains("hunter2"));
         }
     }
@@ -80,11 +103,46 @@ async fn transaction_pooling_is_refused_by_name() {
         let pooler = PgBouncer::start(&cluster, &databases, order).await;
         // The second start meets server connections that have been used.
         for (database, _) in databases.iter().chain(&databases) {
-            let output =
-                gate_on(&cms, &pooler.url("oncegate:right", database)).try_start().await.err().expect(database);
+            let output = refusal(gate_on(&cms, &pooler.url("oncegate:right", database))).await;
             output.assert_exit(1).assert_mentions("transaction pooling").assert_mentions("pool_mode = session");
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+async fn a_statement_that_an_earlier_gate_left_does_not_hide_transaction_pooling() {
+    let (cms, cluster) = (Cms::start(), Cluster::start().await);
+    let pooler = PgBouncer::start(&cluster, &[("cms", "dbname=postgres pool_mode=transaction")], "").await;
+    let (used, unused) = (pooler.begin("cms").await, pooler.begin("cms").await);
+    used.batch_execute("PREPARE s0 AS SELECT pg_backend_pid()::text; COMMIT").await.unwrap();
+    // PgBouncer hands out the connection that came back last.
+    unused.batch_execute("COMMIT").await.unwrap();
+
+    let output = refusal(gate_on(&cms, &pooler.url("oncegate:right", "cms"))).await;
+    output.assert_exit(1).assert_mentions("pool_mode = session");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+async fn a_connection_that_comes_free_during_the_test_does_not_hide_transaction_pooling() {
+    let (cms, cluster) = (Cms::start(), Cluster::start().await);
+    let pooler = PgBouncer::start(&cluster, &[("cms", "dbname=postgres pool_mode=transaction")], "").await;
+    let (neighbour, port) = (pooler.begin("cms").await, pooler.port);
+    let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("postgres://oncegate:right@{}/cms", relay.local_addr().unwrap());
+    tokio::spawn(async move {
+        for number in 1.. {
+            let (mut gate, _) = relay.accept().await.unwrap();
+            if number == 2 {
+                neighbour.batch_execute("COMMIT").await.unwrap();
+            }
+            let mut pooler = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+            tokio::spawn(async move { copy_bidirectional(&mut gate, &mut pooler).await });
+        }
+    });
+
+    refusal(gate_on(&cms, &url)).await.assert_exit(1).assert_mentions("pool_mode = session");
 }
 
 #[tokio::test]

@@ -12,6 +12,7 @@ use super::{
     PostgresUrl,
     pool::{PostgresError, Result},
 };
+use crate::random::random_uuid;
 
 const NEEDS_SESSIONS: &str = "it is behind a pooler that does transaction pooling or statement pooling, which loses the \
                               gate's prepared statements. Set `pool_mode = session` for this database, or connect directly";
@@ -31,7 +32,6 @@ const MISTAKES: [&str; 10] = [
     "unsupported startup parameter",
 ];
 
-const BACKEND: &str = "SELECT pg_backend_pid()::text";
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// The cause, if a pooler is behind `error` and a retry cannot fix it.
@@ -50,38 +50,49 @@ pub fn mistake(error: &DbError) -> Option<&str> {
 /// On a quiet pooler each transaction gets the same server connection, and all seems well until the load comes. So a
 /// second client holds a transaction open, which takes that connection away if it can be taken.
 pub async fn check_session(client: &Client, address: &PostgresUrl) -> Result<()> {
-    let statement = client.prepare(BACKEND).await?;
-    let before: String = client.query_one(&statement, &[]).await?.try_get(0)?;
-    // A server that has no connection to spare says nothing about pooling.
-    let Ok(Ok((rival, connection))) = timeout(PATIENCE, address.config.connect(address.tls.clone())).await else {
+    let refusal = || PostgresError::Permanent(NEEDS_SESSIONS.into());
+    // Every gate gives its statements the same names. The tag tells this one from one that an earlier gate left behind.
+    let tag = random_uuid();
+    let sql = format!("SELECT '{tag}' || pg_backend_pid()");
+    let statement = client.prepare(&sql).await?;
+    let backend = async || {
+        let backend: String = client.query_one(&statement, &[]).await?.try_get(0)?;
+        if backend.starts_with(&tag) { Ok(backend) } else { Err(refusal()) }
+    };
+
+    let first = backend().await?;
+    let Some((rival, taken)) = timeout(PATIENCE, begin_rival(address, &sql)).await.unwrap_or(Ok(None))? else {
+        tracing::info!("PostgreSQL had no second connection to spare, so the gate did not test for a pooler");
         return Ok(());
     };
-    tokio::spawn(connection);
-    let Ok(taken) = timeout(PATIENCE, begin(&rival)).await else { return Ok(()) };
-    let is_taken = taken?.as_ref() == Some(&before);
-    let after = timeout(PATIENCE, client.query_one(&statement, &[])).await;
-    rival.batch_execute("ROLLBACK").await?;
-    match after {
+    let mut has_moved = match timeout(PATIENCE, backend()).await {
+        Ok(during) => during? != first,
         // The pooler has only the one server connection.
-        Err(_) if is_taken => return Err(PostgresError::Permanent(NEEDS_SESSIONS.into())),
-        Err(_) => {}
-        Ok(after) => {
-            if after?.try_get::<_, &str>(0)? != before {
-                tracing::warn!(
-                    "PostgreSQL is behind a pooler that does transaction pooling, so the gate's session settings may \
-                     not apply; set them for its role, or use `pool_mode = session`"
-                );
-            }
-        }
+        Err(_) if taken == first => return Err(refusal()),
+        Err(_) => false,
+    };
+    rival.batch_execute("ROLLBACK").await?;
+    // The rival may have taken another connection. That one is next now, or next but one if the pooler takes turns.
+    for _ in 0..2 {
+        has_moved |= backend().await? != first;
+    }
+    if has_moved {
+        tracing::warn!(
+            "PostgreSQL is behind a pooler that does transaction pooling, so the gate's session settings may not \
+             apply; set them for its role, or use `pool_mode = session`"
+        );
     }
     Ok(())
 }
 
-/// Begins a transaction, and returns the server process that runs it.
-async fn begin(client: &Client) -> Result<Option<String>> {
-    client.batch_execute("BEGIN").await?;
-    Ok(client.simple_query(BACKEND).await?.iter().find_map(|message| match message {
+/// Returns a second client in an open transaction, and what `sql` gave it. Returns `None` if it cannot connect.
+async fn begin_rival(address: &PostgresUrl, sql: &str) -> Result<Option<(Client, String)>> {
+    let Ok((rival, connection)) = address.config.connect(address.tls.clone()).await else { return Ok(None) };
+    tokio::spawn(connection);
+    rival.batch_execute("BEGIN").await?;
+    let backend = rival.simple_query(sql).await?.iter().find_map(|message| match message {
         SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
         _ => None,
-    }))
+    });
+    Ok(backend.map(|backend| (rival, backend)))
 }
