@@ -77,7 +77,7 @@ impl Head {
         self.text(HOST).unwrap_or_default()
     }
 
-    /// Any other `Host` would be read as none, so two sites would share their keys, and a lookup would reach neither.
+    /// A `Host` that is not ASCII would be read as none, so two sites would share keys and a lookup would reach neither.
     pub fn require_ascii_host(&self) -> Result<(), Problem> {
         if self.headers.get(HOST).is_none_or(|host| host.as_bytes().is_ascii()) {
             return Ok(());

@@ -96,7 +96,7 @@ fn own_headers(request: LookupRequest) -> HeaderMap {
     headers
 }
 
-/// Everything else stays as it is, since the value may name the site, and another spelling would name another.
+/// Only control characters are escaped, since the value may name the site, and another spelling would name another.
 fn escape_controls(text: &str) -> String {
     let escape = |c: char| if c.is_ascii_control() { percent_encode_byte(c as u8).to_owned() } else { c.to_string() };
     text.chars().map(escape).collect()

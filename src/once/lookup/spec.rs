@@ -156,12 +156,11 @@ fn basis(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> Lo
 
 fn stamp_use(request: &GuardedRequest, lookup: &LookupPlan, spec: &LookupSpec) -> StampUse {
     let Some(stamp) = &request.plan.stamp else { return StampUse::NoStamp };
-    if seeks_missing_stamp(request, &lookup.query) {
-        return StampUse::Missing;
-    }
     let fields = request.as_sent().get(&stamp.source());
     let mut texts = fields.iter().filter_map(|field| field.text());
-    if texts.any(|text| spec.matches.iter().any(|check| check.expects(text))) {
+    let matches_field = texts.any(|text| spec.matches.iter().any(|check| check.expects(text)));
+    // The client's own value can stand in for the stamp, unless the query seeks the key.
+    if matches_field && !seeks_missing_stamp(request, &lookup.query) {
         return StampUse::Matched;
     }
     if request.stamped().is_none() {
