@@ -80,7 +80,7 @@ async fn can_keep_ids(store: &SharedStore, first: &InboxEvent) -> Result<bool> {
 async fn admit(store: &SharedStore, (event, payload): &ExportedEvent) -> Result<bool> {
     let digest = identity(event, payload);
     if let Some(stored) = store.event(event.id).await?
-        && stored.received_at == event.received_at
+        && (stored.received_at, stored.revision) == (event.received_at, event.revision)
         && store.payload(event.id).await?.is_some_and(|payload| identity(&stored, &payload) == digest)
     {
         return Ok(false);

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::{
-    inbox::{Admission, DeliveryOutcome, DeliverySchedule, EventChange, EventState, IncomingEvent},
+    inbox::{Admission, DeliveryOutcome, DeliverySchedule, EventChange, EventState, InboxEvent, IncomingEvent},
     ledger::Timestamp,
     store::{
         SharedStore,
@@ -23,6 +23,7 @@ on_every_store!(
     an_imported_event_does_not_undo_a_newer_one,
     imported_events_are_placed_by_their_time_where_revisions_started_over,
     an_event_that_was_imported_can_be_exported_again,
+    an_event_is_not_taken_for_another_with_its_id_time_and_body,
 );
 
 async fn filled(keys: u32) -> (Backend, SharedStore) {
@@ -187,6 +188,16 @@ async fn imported_events_are_placed_by_their_time_where_revisions_started_over(b
     let mut taken = deliver(&store, DeliveryOutcome::Delivered).await;
     taken.sort_by_key(|event| event.as_bytes()[0]);
     assert_eq!(taken, ["a1", "a2", "b9", "b1", "b2"]);
+}
+
+async fn an_event_is_not_taken_for_another_with_its_id_time_and_body(backend: &Backend) {
+    let store = backend.open().await;
+    let own = store.event(queue(&store, incoming("a", 1)).await).await.unwrap().unwrap();
+    let revision = "2".parse().ok();
+    let newer = InboxEvent { revision, mark: revision, ..own.clone() };
+
+    assert_eq!(events::add_events(&store, &[(own, payload()), (newer, payload())]).await.unwrap(), 1);
+    assert_eq!(deliver(&store, DeliveryOutcome::Delivered).await, ["a1", "a2"]);
 }
 
 /// The event has the id 2 in both of the first two stores.
