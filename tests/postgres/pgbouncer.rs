@@ -6,13 +6,13 @@ use tempfile::TempDir;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::{Child, Command};
-use tokio_postgres::{Client, NoTls};
+use tokio_postgres::Client;
 
 use super::{
     cluster::{Cluster, free_port},
     gate_on,
 };
-use crate::support::{Cms, GateBuilder, Output, article, eventually, eventually_some};
+use crate::support::{Cms, GateBuilder, Output, article, connect_to_postgres, eventually, eventually_some};
 
 struct PgBouncer {
     port: u16,
@@ -48,8 +48,7 @@ impl PgBouncer {
 
     /// A client that keeps a server connection to itself until it commits.
     async fn begin(&self, database: &str) -> Client {
-        let (client, connection) = tokio_postgres::connect(&self.url("oncegate:right", database), NoTls).await.unwrap();
-        tokio::spawn(connection);
+        let client = connect_to_postgres(&self.url("oncegate:right", database)).await.unwrap();
         client.batch_execute("BEGIN").await.unwrap();
         client
     }

@@ -39,6 +39,6 @@ pub use reply::Reply;
 pub use request::{Request, delete, get, patch, post, put};
 pub use response::Response;
 pub use server::{Received, Server};
-pub use store::Store;
+pub use store::{Store, connect_to_postgres};
 pub use tls::Authority;
 pub use wait::{eventually, eventually_some, within_patience};

@@ -69,7 +69,7 @@ impl Store {
 
     /// A connection to the store's database, as an operator would have.
     pub async fn sql(&self) -> Client {
-        connect(&self.postgres_url().expect("this test needs ONCEGATE_TEST_POSTGRES")).await.unwrap()
+        connect_to_postgres(&self.postgres_url().expect("this test needs ONCEGATE_TEST_POSTGRES")).await.unwrap()
     }
 
     pub fn redis_url(&self) -> Option<String> {
@@ -124,10 +124,10 @@ impl Drop for Backend {
 }
 
 async fn execute(server: &str, statement: &str) -> Result<(), tokio_postgres::Error> {
-    connect(server).await?.batch_execute(statement).await
+    connect_to_postgres(server).await?.batch_execute(statement).await
 }
 
-async fn connect(url: &str) -> Result<Client, tokio_postgres::Error> {
+pub async fn connect_to_postgres(url: &str) -> Result<Client, tokio_postgres::Error> {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
     tokio::spawn(connection);
     Ok(client)

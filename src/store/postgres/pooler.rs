@@ -51,32 +51,32 @@ pub fn mistake(error: &DbError) -> Option<&str> {
 /// second client holds a transaction open, which takes that connection away if it can be taken.
 pub async fn check_session(client: &Client, address: &PostgresUrl) -> Result<()> {
     let refusal = || PostgresError::Permanent(NEEDS_SESSIONS.into());
-    // Every gate gives its statements the same names. The tag tells this one from one that an earlier gate left behind.
+    // Every gate gives its statements the same names, so a tag shows if an earlier gate's statement ran instead.
     let tag = random_uuid();
     let sql = format!("SELECT '{tag}' || pg_backend_pid()");
     let statement = client.prepare(&sql).await?;
-    let backend = async || {
+    let current_backend = async || {
         let backend: String = client.query_one(&statement, &[]).await?.try_get(0)?;
         if backend.starts_with(&tag) { Ok(backend) } else { Err(refusal()) }
     };
 
-    let first = backend().await?;
-    let Some((rival, taken)) = timeout(PATIENCE, begin_rival(address, &sql)).await.unwrap_or(Ok(None))? else {
+    let first_backend = current_backend().await?;
+    let Some((rival, rival_backend)) = timeout(PATIENCE, begin_rival(address, &sql)).await.unwrap_or(Ok(None))? else {
         tracing::info!("PostgreSQL had no second connection to spare, so the gate did not test for a pooler");
         return Ok(());
     };
-    let mut has_moved = match timeout(PATIENCE, backend()).await {
-        Ok(during) => during? != first,
+    let mut has_changed_backend = match timeout(PATIENCE, current_backend()).await {
+        Ok(during) => during? != first_backend,
         // The pooler has only the one server connection.
-        Err(_) if taken == first => return Err(refusal()),
+        Err(_) if rival_backend == first_backend => return Err(refusal()),
         Err(_) => false,
     };
     rival.batch_execute("ROLLBACK").await?;
-    // The rival may have taken another connection. That one is next now, or next but one if the pooler takes turns.
+    // The rival may have held another server connection. A pooler hands that out next, or second in round-robin order.
     for _ in 0..2 {
-        has_moved |= backend().await? != first;
+        has_changed_backend |= current_backend().await? != first_backend;
     }
-    if has_moved {
+    if has_changed_backend {
         tracing::warn!(
             "PostgreSQL is behind a pooler that does transaction pooling, so the gate's session settings may not \
              apply; set them for its role, or use `pool_mode = session`"
